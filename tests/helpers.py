@@ -1,5 +1,7 @@
 """Small batches, random problems, and naive implementations to test against."""
 
+import json
+
 import numpy as np
 
 import psec_lib as pl
@@ -68,3 +70,15 @@ def counts_of(batch, shape):
 def psec_ratio(batch, policy):
     counts = counts_of(batch, policy.shape)
     return policy * counts.sum(axis=1, keepdims=True) / np.maximum(counts, 1)
+
+
+def hand_in(assignment, path, old="", new="", kind="solution", **metadata):
+    """Write a built assignment's notebook to `path`, with `old` replaced in its code."""
+    notebook = json.loads(next(assignment.glob(f"{kind}/*.ipynb")).read_bytes())
+    code = [cell for cell in notebook["cells"] if cell["cell_type"] == "code"]
+    assert any(old in "".join(cell["source"]) for cell in code[1:])
+    for cell in code[1:]:
+        cell["source"] = "".join(cell["source"]).replace(old, new)
+    notebook["metadata"] = metadata
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(json.dumps(notebook), encoding="utf-8")

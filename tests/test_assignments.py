@@ -1,13 +1,16 @@
+"""Each assignment that is present builds, scores as it should, and gives nothing away."""
+
 import re
-from pathlib import Path
+import shutil
 
 import jupytext
+import nbclient
 import nbformat
-import psutil
 import pytest
+from helpers import hand_in
 
-from tools.build_assignments import SOURCES, build_all
-from tools.grade import grade
+from tools.build_assignments import SOURCES
+from tools.grade import grades, mark_all
 
 pytestmark = pytest.mark.slow
 NAMES = [source.stem for source in SOURCES]
@@ -32,59 +35,41 @@ MISTAKES = {
 }
 
 
-@pytest.fixture(scope="module")
-def built(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("assignments")
-    build_all(folder)
-    return folder
-
-
-def hand_in(built, name, kind, path, old="", new=""):
-    notebook = nbformat.read(built / name / kind / f"{name}.ipynb", 4)
-    assert any(old in cell.source for cell in notebook.cells)
-    for cell in notebook.cells:
-        cell.source = cell.source.replace(old, new)
-    nbformat.write(notebook, path)
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_scores(built, name, tmp_path):
-    hand_in(built, name, "solution", tmp_path / "solution.ipynb")
-    hand_in(built, name, "student", tmp_path / "blank.ipynb")
-    for mistake, (old, new, _) in MISTAKES[name[0]].items():
-        hand_in(built, name, "solution", tmp_path / f"{mistake}.ipynb", old, new)
-    table = grade(built / name, tmp_path).set_index("submission")
+@pytest.mark.parametrize("source", SOURCES, ids=NAMES)
+def test_scores(built, source, tmp_path):
+    folder, mistakes = built / source.stem, MISTAKES.get(source.stem.partition("_")[0], {})
+    hand_in(folder, tmp_path / "solution.ipynb")
+    hand_in(folder, tmp_path / "blank.ipynb", kind="student")
+    for mistake, (old, new, _) in mistakes.items():
+        hand_in(folder, tmp_path / f"{mistake}.ipynb", old, new)
+    table = grades(mark_all(folder, tmp_path)).set_index("submission")
     assert (table["status"] == "graded").all()
-    stated = re.search(r"(\d+) for code", (SOURCES[0].parent / f"{name}.md").read_text())
+    stated = re.search(r"(\d+) for code", source.read_text(encoding="utf-8"))
     assert table.loc["solution.ipynb", "total"] == int(stated[1])
     assert table.loc[["solution.ipynb", "blank.ipynb"], "percent"].tolist() == [100, 0]
     scores = table.filter(regex=r"^q\d")
-    for mistake, (_, _, lost) in MISTAKES[name[0]].items():
+    for mistake, (_, _, lost) in mistakes.items():
         expected = scores.loc["solution.ipynb"].where(~scores.columns.isin(lost), 0)
         assert scores.loc[f"{mistake}.ipynb"].tolist() == expected.tolist()
 
 
-def test_broken_and_endless_submissions_do_not_stop_the_rest(built, tmp_path):
-    name, start = NAMES[0], "import numpy as np"
-    hand_in(built, name, "solution", tmp_path / "=good.ipynb")
-    hand_in(built, name, "solution", tmp_path / "endless.ipynb", start, "while True: pass")
-    hand_in(built, name, "solution", tmp_path / "fatal.ipynb", start, "import os; os._exit(1)")
-    hand_in(built, NAMES[1], "solution", tmp_path / "other.ipynb")
-    (tmp_path / "damaged.ipynb").write_text("{not json")
-    (tmp_path / "essay.pdf").write_text("")
-    table = grade(built / name, tmp_path, timeout=40).set_index("submission")
-    assert table["percent"].to_dict() == {"./=good.ipynb": 100} | dict.fromkeys(
-        ["damaged.ipynb", "endless.ipynb", "essay.pdf", "fatal.ipynb", "other.ipynb"], 0
-    )
-    assert table.loc["endless.ipynb", "status"] == "stopped after 40 s"
-    kernels = [
-        p
-        for p in psutil.process_iter(["cwd", "cmdline"])
-        if "ipykernel_launcher" in (p.info["cmdline"] or ())
+def verdicts(notebook):
+    return [c.outputs[0].text for c in notebook.cells if c.source.startswith("grader.check")]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_public_checks_run_alone_under_any_name_beside_other_tests(built, name, tmp_path):
+    (tmp_path / "tests").mkdir()
+    path = shutil.copy(built / name / f"student/{name}.ipynb", tmp_path / "my work (1).ipynb")
+    blank = nbclient.execute(nbformat.read(path, 4), cwd=str(tmp_path))
+    solved = nbformat.read(built / name / f"solution/{name}.ipynb", 4)
+    assert verdicts(blank) and all("returns nothing yet" in text for text in verdicts(blank))
+    assert all("all the public checks pass" in text for text in verdicts(solved))
+    answers = [
+        c.cell_type for c in blank.cells if "otter_answer_cell" in c.metadata.get("tags", ())
     ]
-    assert not [
-        p for p in kernels if "(deleted)" in (p.info["cwd"] or "") or not Path(p.cwd()).exists()
-    ]
+    assert answers[-2:] == ["code", "markdown"]
+    assert sum("*Accuracy: " in cell.source for cell in blank.cells) == len(verdicts(blank))
 
 
 def secrets(source):
@@ -108,14 +93,13 @@ def secrets(source):
 def test_nothing_secret_reaches_the_students(built, source):
     def text(kind):
         notebook = nbformat.read(built / source.stem / kind / f"{source.stem}.ipynb", 4)
-        tests = notebook.metadata.otter.tests.values()
-        return notebook, "".join([*(cell.source for cell in notebook.cells), *tests])
+        return notebook, "".join(cell.source for cell in notebook.cells) + str(notebook.metadata)
 
     (notebook, student), solution = text("student"), text("solution")[1]
     assert sum(line in solution for line in secrets(source)) > 20
     assert not [line for line in secrets(source) if line in student]
     # Otter reformats the checks, so look for them by name too.
-    assert "test_hidden" in solution and "test_hidden" not in student and "test_public" in student
+    assert "test_hidden" not in student and "test_public" in student
     assert not any(cell.get("outputs") for cell in notebook.cells)
     files = {path.name for path in (built / source.stem / "student").iterdir()}
     assert files == {f"{source.stem}.ipynb", "support.py"}

@@ -4,83 +4,56 @@ This runs the students' code as you, with no sandbox. See docs/teaching.md.
 """
 
 import argparse
-import json
 import os
-import subprocess
-import sys
+import shutil
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-import nbformat
 import pandas as pd
-import psutil
-from tqdm import tqdm
 
-from .build_assignments import OUTPUT, SOURCES
+from psec_lib.experiments.progress import progress_bar
 
+from .marking.feedback import feedback, log
+from .marking.marker import Marker, Marks
 
-def grade_one(submission: Path, autograder: Path, timeout: float) -> dict[str, Any]:
-    """The score for each question, and a status. Whatever goes wrong scores nothing."""
-    if submission.suffix.lower() != ".ipynb":
-        return {"status": "not an .ipynb file"}
-    try:
-        notebook = nbformat.reads(submission.read_text(encoding="utf-8-sig"), as_version=4)
-    except Exception:  # nbformat raises many kinds for a damaged file
-        return {"status": "not a readable notebook"}
-    with tempfile.TemporaryDirectory() as folder:
-        nbformat.write(notebook, Path(folder, "submission.ipynb"))
-        command = [sys.executable, "-m", "otter", "run", "-a", autograder, "submission.ipynb"]
-        # The kernel is found by name, so this Python must come first on the path.
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        environment = os.environ | {"PATH": path, "TMPDIR": folder, "OMP_NUM_THREADS": "1"}
-        quiet = subprocess.DEVNULL
-        process = psutil.Popen(
-            command, cwd=folder, env=environment, stdin=quiet, stdout=quiet, stderr=quiet
-        )
-        try:
-            process.wait(timeout)
-        except psutil.TimeoutExpired:
-            # The kernel has its own process group, so killing otter alone would leave it running.
-            for member in [process, *process.children(recursive=True)]:
-                with suppress(psutil.NoSuchProcess):
-                    member.kill()
-            process.wait()
-            return {"status": f"stopped after {timeout:g} s"}
-        try:
-            tests = json.loads(Path(folder, "results.json").read_text())["tests"]
-        except (OSError, ValueError, KeyError):
-            tests = []
-    scores = {test["name"]: float(test["score"]) for test in tests if test.get("max_score")}
-    return scores | {"status": "graded" if scores else "crashed, or is another assignment"}
+BUILT = Path(__file__).parents[1] / "dist" / "assignments"
 
 
-def grade(built: Path, folder: Path, timeout: float = 300, workers: int = 2) -> pd.DataFrame:
-    """One row for every file in `folder` and below it, apart from hidden files and support.py."""
-    files = [
-        path
-        for path in sorted(folder.rglob("*"))
-        if path.is_file()
-        and path.name != "support.py"
-        and not any(part.startswith((".", "__")) for part in path.relative_to(folder).parts)
-    ]
+def mark_all(built: Path, folder: Path, timeout: float = 300) -> dict[Path, Marks]:
+    """The marks of every file under `folder`, by its path from there."""
+    files = sorted(path for path in folder.rglob("*") if path.is_file() or not path.exists())
     if not files:
-        raise ValueError(f"There are no submissions in {folder}.")
-    autograder = built.resolve() / "autograder.zip"
-    # The solution sets the full marks, and shows that a failure is not this machine's fault.
-    full = grade_one(built / "solution" / f"{built.name}.ipynb", autograder, timeout)
-    if (status := full.pop("status")) != "graded" or not all(full.values()):
-        raise ValueError(f"The solution itself did not pass ({status}), so nothing was graded.")
-    with ThreadPoolExecutor(workers) as pool:
-        results = pool.map(lambda path: grade_one(path, autograder, timeout), files)
-        rows = pd.DataFrame(list(tqdm(results, total=len(files), leave=False, delay=2)))
-    table = rows.reindex(columns=sorted(full)).fillna(0.0)
-    total, possible = table.sum(axis=1), sum(full.values())
-    table.insert(0, "submission", [_as_text(str(path.relative_to(folder))) for path in files])
-    percent = (100 * total / possible).round(1)
-    return table.assign(total=total, possible=possible, percent=percent, status=rows["status"])
+        raise ValueError(f"There are no files in {folder}.")
+    with tempfile.TemporaryDirectory() as unpacked:
+        shutil.unpack_archive(built / "autograder.zip", unpacked)
+        marker = Marker(Path(unpacked), timeout)
+        # This shows that a failure is not the machine's fault.
+        for solution in built.glob("solution/*.ipynb"):
+            marks = marker.mark(solution)
+            if any(marks.result(question).faults for question in marks.questions):
+                raise ValueError(f"Nothing was graded, as the solution fails:\n\n{log(marks)}")
+        marked, workers = {}, min(os.cpu_count() or 1, 4)
+        with ThreadPoolExecutor(workers) as pool, progress_bar("grading", len(files)) as bar:
+            for path, marks in zip(files, pool.map(marker.mark, files), strict=True):
+                marked[path.relative_to(folder)] = marks
+                bar.update()
+    return marked
+
+
+def grades(marked: dict[Path, Marks]) -> pd.DataFrame:
+    questions = next(iter(marked.values())).questions
+    table = pd.DataFrame(
+        [{q.name: marks.result(q).points for q in questions} for marks in marked.values()]
+    )
+    total, possible = table.sum(axis=1), sum(question.points for question in questions)
+    table.insert(0, "submission", [_as_text(str(path)) for path in marked])
+    return table.assign(
+        total=total,
+        possible=possible,
+        percent=(100 * total / possible).round(1),
+        status=[marks.status for marks in marked.values()],
+    )
 
 
 def _as_text(name: str) -> str:
@@ -88,27 +61,60 @@ def _as_text(name: str) -> str:
     return f"./{name}" if name.lstrip()[:1] in "=+-@" else name
 
 
-def main() -> None:
+def find(name: str, root: Path) -> Path:
+    """The built assignment with this name, or with this number before its underscore."""
+    built = sorted(path.parent for path in root.glob("*/autograder.zip"))
+    if not built:
+        raise ValueError("There is no autograder yet: run make assignments.")
+    named = [path for path in built if path.name == name]
+    found = named or [path for path in built if path.name.partition("_")[0] == name]
+    if len(found) != 1:
+        names = ", ".join(path.name for path in found or built)
+        raise ValueError(f"{name!r} does not name one built assignment. Choose from: {names}.")
+    return found[0]
+
+
+def run(assignment: str, submissions: str, out: Path, timeout: float) -> str:
+    built = find(assignment, BUILT)
+    if not submissions or not Path(submissions).is_dir():
+        raise ValueError(f"SUBMISSIONS must name a folder of notebooks, not {submissions!r}.")
+    if not out.parent.is_dir():
+        raise ValueError(f"There is no folder {out.parent} for the grades.")
+    reports = {
+        out.with_name(f"{out.stem}-feedback"): feedback,
+        out.with_name(f"{out.stem}-logs"): log,
+    }
+    for path in out, *reports:
+        if path.exists():
+            raise ValueError(f"{path} exists and may hold your marks: move it, or set another OUT.")
+
+    marked = mark_all(built, Path(submissions), timeout)
+    grades(marked).to_csv(out, index=False, errors="backslashreplace")
+    for folder, write in reports.items():
+        for submission, marks in marked.items():
+            path = folder / f"{submission}.txt"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(write(marks), encoding="utf-8", errors="backslashreplace")
+    failed = sum(marks.status != "graded" for marks in marked.values())
+    return (
+        f"Wrote {len(marked)} rows to {out}; {failed} have a status to look at. "
+        f"Feedback and logs are in {' and '.join(map(str, reports))}."
+    )
+
+
+def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("assignment", choices=[source.stem[0] for source in SOURCES])
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("assignment", help="its number or its name")
+    parser.add_argument("folder")
     parser.add_argument("--out", type=Path, default=Path("grades.csv"))
     parser.add_argument("--timeout", type=float, default=300, help="seconds each (default 300)")
-    options = parser.parse_args()
-    built = OUTPUT / SOURCES[int(options.assignment) - 1].stem
-    if not built.is_dir():
-        parser.error("there is no autograder yet: run make assignments")
-    if options.out.exists():
-        parser.error(f"{options.out} exists and may hold your marks: move it, or name another file")
-    if not options.out.parent.is_dir() or options.folder.is_file():
-        parser.error("the submissions, and the place for the grades, must be existing folders")
+    options = parser.parse_args(arguments)
+    if not 0 < options.timeout < 1e6:
+        parser.error("--timeout must be a positive number of seconds")
     try:
-        table = grade(built, options.folder, options.timeout)
+        print(run(options.assignment, options.folder, options.out, options.timeout))
     except ValueError as error:
         parser.exit(1, f"{error}\n")
-    table.to_csv(options.out, index=False)
-    failed = (table["status"] != "graded").sum()
-    print(f"Wrote {len(table)} rows to {options.out}; {failed} could not be graded.")
 
 
 if __name__ == "__main__":
