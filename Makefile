@@ -4,7 +4,7 @@ READY := .venv/.installed
 # Notebook kernels are started by the name `python`, which must be this environment's.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: book test test-slow test-browser test-binder lint assignments grade bench clean
+.PHONY: book lab test test-slow test-browser test-binder lint assignments grade bench clean
 
 # The font cache is built here because its notice, inside a chapter, would count as a warning.
 $(READY): pyproject.toml requirements.txt
@@ -17,6 +17,10 @@ $(READY): pyproject.toml requirements.txt
 book: $(READY)
 	$(BIN)/jupyter-book build . -W -n --keep-going || { rm -rf _build/.doctrees; exit 1; }
 
+lab: $(READY)
+	$(BIN)/python -m tools.notebooks
+	$(BIN)/jupyter lab notebooks $(LAB_OPTIONS)
+
 test: $(READY)
 	$(BIN)/pytest -q
 
@@ -27,7 +31,7 @@ test-browser: book
 	$(BIN)/pytest -q -m browser
 
 test-binder: $(READY)
-	$(BIN)/python -m tools.check_binder
+	$(BIN)/python -m tools.binder
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -2,7 +2,7 @@ title: Learning Values from a Batch
 author: The psec_lib authors
 copyright: "2027"
 only_build_toc_files: true
-exclude_patterns: [".*", _build, assignments, benchmarks, dist, psec_lib, results, runs, tests, tools]
+exclude_patterns: [".*", _build, assignments, benchmarks, dist, notebooks, psec_lib, results, runs, tests, tools]
 bibtex_bibfiles: [chapters/references.bib]
 
 # The one place for the repository's address, such as https://github.com/OWNER/NAME.
@@ -10,6 +10,10 @@ bibtex_bibfiles: [chapters/references.bib]
 repository:
   url: ""
   branch: main
+
+# The published book, which the notebooks link to. If empty, the repository's GitHub Pages.
+html:
+  baseurl: ""
 
 launch_buttons:
   notebook_interface: jupyterlab

@@ -17,10 +17,9 @@ dependencies:
   - tqdm
   - ipywidgets
   - jupyterlab
-  - jupyterlab-myst
-  - jupytext
   - pip
   - pip:
       - gymnasium[mujoco]==1.4.0
       - icu-sepsis==2.0.1
-      - otter-grader==7.*
+      - jupytext
+      - pybtex

@@ -46,7 +46,7 @@ def test_the_build(tmp_path):
     settings.write_text(
         settings.read_text().replace('url: ""', "url: https://github.com/owner/name")
     )
-    assert "v2/gh/owner/name/main?urlpath=lab/tree/chapters/page.md" in build()
+    assert "v2/gh/owner/name/main?urlpath=lab/tree/00_page.ipynb" in build()
     assert (
         "git+https://github.com/owner/name"
         in (project / "_build/html/_sources/chapters/page.ipynb").read_text()

@@ -44,9 +44,11 @@ def test_failed_trials_are_kept_as_infinite():
 
 
 def test_a_long_run_shows_its_progress(monkeypatch, capsys):
-    monkeypatch.setattr("psec_lib.experiments.compare.progress", partial(tqdm, mininterval=0))
+    monkeypatch.setattr("psec_lib.experiments.progress.DELAY", 0)
+    monkeypatch.setattr("psec_lib.experiments.progress.tqdm", partial(tqdm, mininterval=0))
     pl.compare(GRID, POLICY, {"TD": lambda batch: pl.batch_td(batch, 1)}, 1, 2, trials=7)
-    assert "3/7" in capsys.readouterr().err
+    shown = capsys.readouterr().err
+    assert "3/7" in shown and "/1 " not in shown and "\n" not in shown
 
 
 def test_a_mistake_in_a_method_is_not_swallowed():

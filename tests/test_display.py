@@ -21,13 +21,14 @@ def test_importing_the_library_loads_nothing_heavy():
     assert not {"torch", "gymnasium", "mujoco", "matplotlib", "ipywidgets"} & set(loaded)
 
 
-def test_a_live_slider_draws_only_what_is_asked_for(monkeypatch):
+@pytest.mark.parametrize(("count", "expected"), [(3, [1, 2, 3]), (31, [2, 3])])
+def test_a_live_slider_draws_a_few_frames_ahead_and_many_on_demand(monkeypatch, count, expected):
     monkeypatch.delenv("PSEC_STATIC_FIGURES", raising=False)
-    drawn = []
-    widget = display.slider(lambda x: drawn.append(x) or line(x), "slope", [1, 2, 3], "c", "a", 2)
+    drawn, slopes = [], range(1, count + 1)
+    widget = display.slider(lambda x: drawn.append(x) or line(x), "slope", slopes, "c", "a", 2)
     control, view = widget.children
     before, control.index = view.value, 2
-    assert view.value != before and drawn == [2, 3]
+    assert view.value != before and drawn == expected
 
 
 def test_a_static_slider_holds_every_frame_and_escapes_text(monkeypatch):

@@ -198,5 +198,5 @@ def test_no_solution_or_hidden_check_is_published():
     taught = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("chapters/*.md"))
     text = published("*.html", "*.md", "*.ipynb", "*.py", "searchindex.js")
     hidden = {line for source in SOURCES for line in secrets(source) if line not in taught}
-    assert len(hidden) > 100 and not [line for line in hidden if line in text]
+    assert len(hidden) >= 10 * len(SOURCES) and not [line for line in hidden if line in text]
     assert not list(SITE.rglob("*.zip"))

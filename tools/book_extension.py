@@ -6,15 +6,15 @@ import re
 from pathlib import Path
 from typing import Any
 
-import jupytext
 import nbformat
 from docutils import nodes
 from sphinx.addnodes import pending_xref
 
 import psec_lib
+from tools.notebooks.book import Book
+from tools.notebooks.chapter import notebook
 
 ROOT = Path(__file__).parents[1]
-EXTRAS = "plots,mujoco,neural"
 
 
 def fingerprint() -> str:
@@ -73,32 +73,30 @@ def offer_notebook(app: Any, page: str, template: str, context: dict[str, Any], 
         context["ipynb_source"] = f"{page}.ipynb"
 
 
+def launch_notebook(app: Any, page: str, template: str, context: dict[str, Any], tree: Any) -> None:
+    """The theme's Binder button opens the page's source, and Binder has its notebook instead."""
+    for group in context.get("header_buttons", ()):
+        for button in group.get("buttons", ()):
+            if "urlpath=lab/tree/" in button.get("url", ""):
+                button["url"] = button["url"].replace(f"{page}.md", app.book.file_name(page))
+
+
 def write_notebooks(app: Any, error: Exception | None) -> None:
-    """Each chapter as an .ipynb that says how to get what it needs."""
-    if error:
-        return
-    url = app.config.html_theme_options.get("repository_url")
-    source = f"psec-lib[{EXTRAS}] @ git+{url}" if url else f"PATH-TO-YOUR-CLONE[{EXTRAS}]"
-    note = (
-        "This notebook needs the book's package, and `jupyterlab-myst` to show its theorems, "
-        f'exercises and quoted numbers:\n\n    pip install "{source}" jupyterlab jupyterlab-myst'
-    )
     for page, metadata in app.env.metadata.items():
-        if "kernelspec" in metadata:
-            notebook = jupytext.read(app.env.doc2path(page), fmt="md:myst")
-            notebook.metadata.pop("jupytext", None)
-            notebook.cells.insert(0, nbformat.v4.new_markdown_cell(note))
-            nbformat.write(notebook, Path(app.outdir, "_sources", f"{page}.ipynb"))
+        if "kernelspec" in metadata and not error:
+            nbformat.write(notebook(page, app.book), Path(app.outdir, "_sources", f"{page}.ipynb"))
 
 
 def setup(app: Any) -> dict[str, bool]:
     # The kernels inherit these: precompute slider frames, and keep progress bars off the page.
     os.environ |= {"PSEC_STATIC_FIGURES": "1", "TQDM_DISABLE": "1"}
+    app.book = Book(Path(app.srcdir))
     app.connect("config-inited", set_buttons)
     app.connect("env-get-outdated", rerun_after_library_edits)
     app.connect("html-page-context", offer_notebook, priority=100)
     app.connect("doctree-read", link_library_names)
     app.connect("html-page-context", unlink_solution_titles)
     app.connect("html-page-context", finish_page, priority=900)
+    app.connect("html-page-context", launch_notebook, priority=900)
     app.connect("build-finished", write_notebooks)
     return {"parallel_read_safe": True}

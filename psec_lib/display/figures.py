@@ -20,6 +20,7 @@ Panels = Axes | Sequence[Axes]
 # The book's build sets this. A static page has no kernel, so it needs every frame in advance.
 STATIC = "PSEC_STATIC_FIGURES"
 DPI, SCREEN_DPI = 150, 108
+DRAWN_AHEAD = 30
 SHOW_FRAME = (
     "const frames = this.closest('figure').querySelectorAll('[data-label]');"
     "frames.forEach((frame, i) => frame.style.display = i == this.value ? '' : 'none');"
@@ -54,10 +55,11 @@ def slider(
     alt: str,
     start: Any = None,
 ) -> Any:
-    """A figure that is redrawn as `draw(option)` when its slider moves.
+    """A figure that shows `draw(option)` as its slider moves.
 
-    Under a kernel this is a live widget. In the book's build it is plain HTML that holds every
-    frame, and works with no server.
+    Under a kernel this is a live widget. With up to 30 options they are all drawn at the start,
+    and with more, each when it is first shown. In the book's build it is plain HTML that holds
+    every frame, and works with no server.
 
     Args:
         draw: A function from an option to the axes to show.
@@ -100,6 +102,10 @@ def slider(
         return Html(_framed(control + frames, caption), caption)
 
     widgets = require("ipywidgets", "plots")
+    # Drawn now, a frame answers at once, and later cells cannot change the variables behind it.
+    if len(values) <= DRAWN_AHEAD:
+        for index in range(len(values)):
+            frame(index)
     control = widgets.SelectionSlider(
         options=labels, index=first, description=name, continuous_update=False,
         style={"description_width": "initial"}, layout={"width": "min(95%, 32em)"},

@@ -17,7 +17,8 @@ from ..mdp import TabularMDP
 from ..monte_carlo import monte_carlo
 from ..policies import Policy
 from ..td import batch_td, importance_td, psec_td
-from .trials import Rows, progress, run_trials
+from .progress import progress_bar
+from .trials import Rows, run_trials
 
 Method = Callable[[Batch], Estimate]
 STEPS_PER_BLOCK = 2_000_000
@@ -128,7 +129,13 @@ def compare(
     truth = mdp.values(policy, gamma) if truth is None else truth
     sampler = _Sampler(mdp, policy if behaviour is None else behaviour, _sizes(episodes), max_steps)
     trial = partial(_errors, sampler, methods, truth, state_weights(mdp, policy, weights))
-    parts = run_trials(trial, sampler.blocks(trials, seed), workers, description="blocks of trials")
+    blocks = sampler.blocks(trials, seed)
+    if workers == 1:
+        fits = trials * len(sampler.sizes) * (len(methods) + callable(truth))
+        with progress_bar("fits", fits) as bar:
+            parts = run_trials(partial(trial, fitted=bar.update), blocks)
+    else:
+        parts = run_trials(trial, blocks, workers, description="blocks of trials")
     parts = parts.explode(["trial", "msve"], ignore_index=True)
     return parts.astype({"trial": int, "msve": float})
 
@@ -205,6 +212,7 @@ def _errors(
     truth: Array | Method,
     weights: Array,
     block: _Block,
+    fitted: Callable[[int], Any] = lambda count: None,
 ) -> Rows:
     mdp, pool, count = sampler.mdp, sampler.sample(block), len(block.trials)
     # With its own copy of the states for each trial, the whole block is a single batch.
@@ -220,28 +228,22 @@ def _errors(
             # On an error, the loop below finds which trials fail and names the real states.
             with suppress(ValueError):
                 solved = stacked(together).predict(np.arange(count * mdp.n_states))
-                bar.update(count)
+                fitted(count)
                 return solved.reshape(count, -1)
         separate[:] = separate or _apart(pool, block)
         found = []
         for batch in separate:
             found.append(_values(method, batch.first_episodes(size), mdp.n_states))
-            bar.update()
+            fitted(1)
         return np.array(found)
 
     rows = []
-    with progress(
-        total=len(sampler.sizes) * (len(methods) + callable(truth)) * count,
-        desc=f"trials {block.trials.start}–{block.trials.stop - 1}",
-    ) as bar:
-        for size in sampler.sizes:
-            together = stack.first_episodes(size * count)
-            reference = values(truth, size, together) if callable(truth) else truth
-            for name, method in methods.items():
-                errors = msve(values(method, size, together), reference, weights)
-                rows.append(
-                    {"method": name, "episodes": size, "trial": block.trials, "msve": errors}
-                )
+    for size in sampler.sizes:
+        together = stack.first_episodes(size * count)
+        reference = values(truth, size, together) if callable(truth) else truth
+        for name, method in methods.items():
+            errors = msve(values(method, size, together), reference, weights)
+            rows.append({"method": name, "episodes": size, "trial": block.trials, "msve": errors})
     return rows
 
 

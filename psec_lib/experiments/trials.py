@@ -10,13 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from tqdm import tqdm
 
 from ..checks import check_count, require
 from .checkpoints import Checkpoint, task_key
+from .progress import progress_bar
 
 Rows = list[dict[str, Any]]
-progress = partial(tqdm, leave=False, delay=2)
 
 
 def run_trials(
@@ -60,10 +59,10 @@ def run_trials(
             _locally(trial, waiting, workers) if cluster is None else _on(cluster, trial, waiting)
         )
         stack.enter_context(closing(results))  # so that an error or a signal stops the workers
-        for key, rows in progress(
-            results, description, len(tasks), initial=len(tasks) - len(waiting)
-        ):
+        bar = stack.enter_context(progress_bar(description, len(tasks), len(tasks) - len(waiting)))
+        for key, rows in results:
             finished[key] = rows
+            bar.update()
             if log:
                 log.add(key, rows)
     return pd.DataFrame([row for key in keys for row in finished[key]])

@@ -1,0 +1,1 @@
+"""A local trial of the Binder recipe: python -m tools.binder [CHAPTER ...]"""
