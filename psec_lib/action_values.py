@@ -14,6 +14,7 @@ from .checks import Array, check_fraction
 from .estimate import Estimate, Fit, Lookup, estimate_of, mean_untried
 from .fixed_point import check_solvable
 from .labels import grouped, is_discrete
+from .linalg import MAX_SMALL
 from .models import Table
 from .pair_chain import PairChain
 from .policies import Policy
@@ -122,7 +123,8 @@ def _estimate(
     values: Array, system: System | None, move: Array | None = None,
 ) -> Estimate:  # fmt: skip
     table = Lookup(chain.labels, values[: len(chain.labels)])
-    fit = Fit(table, table.values, system, stderr=Deferred(chain.errors, rows, values, move))
+    errors = Deferred(chain.errors, rows, values, move)
+    fit = Fit(table, table.values, system, None, errors, len(chain.labels) > MAX_SMALL)
     estimate = estimate_of(name, batch, chain.labels, chain.visits, fit)
     facts = replace(estimate.diagnostics, untried=mean_untried(chain.between_states.untried))
     return replace(estimate, diagnostics=facts)

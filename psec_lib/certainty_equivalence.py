@@ -1,16 +1,18 @@
 """The maximum-likelihood model of a batch."""
 
+from typing import Any
+
 import numpy as np
+from scipy import sparse
 
 from .batch import Batch
-from .checks import Array
-from .mdp import TabularMDP
+from .mdp import MAX_TABLE, TabularMDP
 from .models import as_model
 from .tally import start_counts, tally
 from .uncertainty import upstream
 
 
-def certainty_equivalent(batch: Batch) -> tuple[TabularMDP, Array]:
+def certainty_equivalent(batch: Batch) -> tuple[TabularMDP, Any]:
     """The MDP and the policy under which the batch is most likely.
 
     With N counting the batch's steps::
@@ -21,9 +23,10 @@ def certainty_equivalent(batch: Batch) -> tuple[TabularMDP, Array]:
     `uncertain` then marks every state that can lead to one, and printing the model counts them.
 
     Returns:
-        The model, and π̂ as a (states, actions) array. The model's states and actions are those of
-        the batch, numbered in sorted order and named in `state_names` and `action_names`. Its
-        values under π̂ are those of `batch_td`.
+        The model, and π̂ as a (states, actions) array, which is a SciPy sparse array past 100
+        million entries. The model's states and actions are those of the batch, numbered in sorted
+        order and named in `state_names` and `action_names`. Its values under π̂ are those of
+        `batch_td`.
 
     Example:
         >>> batch = pl.Batch([0, 0, 0], [0, 0, 1], [30, 30, 60], [1, 1, 2], [True] * 3)
@@ -35,12 +38,13 @@ def certainty_equivalent(batch: Batch) -> tuple[TabularMDP, Array]:
     if not len(steps):
         raise ValueError("Every step leads to a state with no data, so there is no model.")
     steps = steps if steps.complete else steps.compact()
-    actions, pair = steps.pairs()
-    counts = np.bincount(pair, steps.count, steps.size * len(actions))
-    action, probability = pair % len(actions), steps.count / counts[pair]
+    pairs = steps.pairs()
+    actions, counts = pairs.actions, np.bincount(pairs.of_row, steps.count)
+    action, probability = pairs.action[pairs.of_row], steps.count / counts[pairs.of_row]
     outcomes = steps.state, action, probability, steps.successor, steps.reward, steps.survival == 0
     starts = start_counts(batch, steps.states)
     model = TabularMDP(np.column_stack(outcomes), starts / starts.sum(), 0.0, steps.states, actions)
     model.uncertain = upstream(steps, 1.0, steps.uncertain)
-    counts = counts.reshape(steps.size, -1)
-    return model, counts / counts.sum(axis=1, keepdims=True)
+    shares = counts / np.bincount(pairs.state, counts)[pairs.state]
+    policy = sparse.csr_array((shares, (pairs.state, pairs.action)))
+    return model, policy if steps.size * len(actions) > MAX_TABLE else policy.toarray()

@@ -14,7 +14,7 @@ from .labels import as_column, as_index, find, find_as_text, is_discrete
 from .solvers import MAX_DENSE, System
 
 OfStates = Callable[[Array], Array]  # a number for each of some states
-SHOWN_ROWS = 20
+SHOWN_ROWS, SHOWN_COORDINATES = 20, 6
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class Fit(NamedTuple):
     system: System | None = None
     history: Array | None = None
     stderr: OfStates | None = None
+    slow_errors: bool = False  # whether they would take far longer to print than the fit took
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,7 @@ class Estimate:
         facts = replace(self.diagnostics, shares=shares, reason=reason)
         return replace(self, method=method, diagnostics=facts)
 
-    def _rows(self, rows: slice, with_errors: bool = True) -> pd.DataFrame:
+    def _rows(self, rows: slice, with_errors: bool, coordinates: int | None = None) -> pd.DataFrame:
         states = self.states[rows]
         columns = {"value": self.predict(states)}
         if self._fit.stderr is not None and with_errors:
@@ -165,11 +166,11 @@ class Estimate:
         columns["visits"] = np.rint(self._visits[rows]).astype(int)
         if self._untried is not None:
             columns["untried"] = self._untried[rows]
-        index = as_index(states)
+        index = as_index(states[:, :coordinates] if states.ndim > 1 else states)
         return pd.DataFrame(columns, index=index.rename("state") if index.nlevels == 1 else index)
 
     def _head(self) -> pd.DataFrame:
-        return self._rows(slice(SHOWN_ROWS), with_errors=len(self.states) <= 10**6)
+        return self._rows(slice(SHOWN_ROWS), not self._fit.slow_errors, SHOWN_COORDINATES)
 
     def __repr__(self) -> str:
         return f"{self._summary()}\n{self._head().to_string()}"
@@ -193,6 +194,10 @@ class Estimate:
             text += f" Held back: {100 * facts.uncorrected:.2g}% of the correction."
         if facts.reason:
             text += f" {facts.reason}"
+        if self._fit.slow_errors:
+            text += " For standard errors, call stderr."
+        if np.size(self.states[:1]) > SHOWN_COORDINATES:
+            text += f" States are shown by their first {SHOWN_COORDINATES} coordinates."
         if len(self.states) > SHOWN_ROWS:
             text += f" The first {SHOWN_ROWS} of {len(self.states)} states:"
         return text

@@ -47,12 +47,33 @@ def encode(column: Array) -> tuple[Array, Array]:
         codes = column if present.all() else (np.cumsum(present) - 1)[column]
         return np.flatnonzero(present), codes
     if column.ndim > 1:
-        codes = pd.DataFrame(column).groupby(list(range(column.shape[1]))).ngroup().to_numpy()
-        example = np.empty(codes.max(initial=-1) + 1, dtype=int)
-        example[codes] = np.arange(len(codes))
-        return column[example], codes
+        if _is_wide(column):
+            ranks = pd.factorize(_as_bytes(column), sort=True)[0]
+        else:
+            ranks = pd.DataFrame(column).groupby(list(range(column.shape[1]))).ngroup().to_numpy()
+        rows, codes = examples(ranks)
+        return column[rows], codes
     codes, distinct = pd.factorize(column, sort=True)
     return distinct, codes
+
+
+def examples(keys: Array) -> tuple[Array, Array]:
+    """A row that holds each distinct key, and each row's position among those keys."""
+    distinct, codes = encode(keys)
+    rows = np.empty(len(distinct), dtype=int)
+    rows[codes] = np.arange(len(codes))
+    return rows, codes
+
+
+def _is_wide(column: Array) -> bool:
+    """pandas works a column at a time, which is slow for a state such as a picture."""
+    return column.ndim == 2 and column.shape[1] > 32 and column.dtype.kind == "i"
+
+
+def _as_bytes(rows: Array) -> Array:
+    """One key for each row of integers, which sorts as the row does."""
+    unsigned = (rows.astype(np.int64) ^ np.iinfo(np.int64).min).astype(">i8")
+    return np.array([row.tobytes() for row in unsigned], dtype=object)
 
 
 def grouped(keys: Array) -> Array:
@@ -78,6 +99,8 @@ def find(known: Array, queries: Array) -> Array:
     if known.ndim == 1 and known.dtype.kind == queries.dtype.kind == "i":
         position = np.minimum(np.searchsorted(known, queries), len(known) - 1)
         return np.where(known[position] == queries, position, -1)
+    if _is_wide(known) and _is_wide(queries):
+        known, queries = _as_bytes(known), _as_bytes(queries)
     return as_index(known).get_indexer(as_index(queries))
 
 

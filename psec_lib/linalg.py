@@ -13,7 +13,7 @@ from scipy.sparse import linalg as sparse_linalg
 from .checks import Array, FixedPointError
 
 Solve = Callable[[Array], Array]
-MAX_STORED = 300
+MAX_SMALL = 300  # unknowns that are quickest to solve for, or to store, as a dense matrix
 
 SINGULAR = (
     "The equations have no unique solution to working precision. Use gamma < 1, "
@@ -56,7 +56,7 @@ def stored(matrix: Any) -> Any:
     """
     if sparse.issparse(matrix):
         return matrix.tocsr().tocoo()
-    if isinstance(matrix, np.ndarray) or matrix.shape[0] > MAX_STORED:
+    if isinstance(matrix, np.ndarray) or matrix.shape[0] > MAX_SMALL:
         return matrix
     return dense(matrix)
 
@@ -115,14 +115,14 @@ def sparse_solver(matrix: sparse.coo_array) -> Solve:
     """A solver for a sparse matrix with a positive diagonal, chosen by its structure.
 
     Small or banded matrices are factorised. A large well-mixed chain would fill a factorisation
-    in, but there Krylov methods need only a few dozen steps. Where they stall, the chain mixes
-    slowly, so it has bottlenecks and its factors stay sparse.
+    in, but there Krylov methods need only a few dozen steps. Where they need more, a thin chain
+    is factorised, and any other takes the steps that it needs.
     """
     size = matrix.shape[0]
     rows, columns = matrix.coords
     offset = rows - columns
     width = int(max(offset.max(), -offset.min()))
-    if width <= 32 or size <= 300:
+    if width <= 32 or size <= MAX_SMALL:
         height = 3 * width + 1
         position = columns.astype(np.intp) * height + 2 * width + offset
         band = np.bincount(position, matrix.data, size * height).reshape(size, height).T
@@ -137,49 +137,61 @@ def sparse_solver(matrix: sparse.coo_array) -> Solve:
     @cache
     def factorised() -> Any:
         try:
-            return sparse_linalg.splu(compressed.tocsc())
+            # A chain's matrix needs little pivoting, and this ordering then fills in the least.
+            return sparse_linalg.splu(
+                compressed.tocsc(), "MMD_AT_PLUS_A", 0.01, options={"SymmetricMode": True}
+            )
         except RuntimeError as error:
             raise FixedPointError(SINGULAR) from error
+
+    @cache
+    def is_thin() -> bool:
+        """Whether it can be cut in two through few states, as a plane can and a solid cannot."""
+        place = np.argsort(csgraph.reverse_cuthill_mckee(compressed))
+        rows, columns = compressed.tocoo().coords
+        return bool(np.abs(place[rows] - place[columns]).max() <= 3 * size**0.5)
 
     def solve(rhs: Array) -> Array:
         many = rhs.ndim == 2 and rhs.shape[1] > size / 50
         if not many and diagonal.all() and not factorised.cache_info().currsize:
-            solution = krylov(compressed, rhs, lambda residual: residual / diagonal, diagonal)
-            if solution is not None:
+            scaled = sparse.diags_array(1 / diagonal) @ compressed
+            if (solution := krylov(scaled, (rhs.T / diagonal).T, is_thin)) is not None:
                 return solution
         return factorised().solve(rhs)
 
     return solve
 
 
-def krylov(matrix: Any, rhs: Array, precondition: Solve, row_scale: Array) -> Array | None:
-    """Refine a solution down to rounding error by Krylov steps, or return None if they stall."""
+def krylov(matrix: Any, rhs: Array, give_up: Callable[[], bool] = lambda: False) -> Array | None:
+    """Solve to rounding error by Krylov steps, for a matrix whose diagonal is near 1.
+
+    It returns None if they stall, or if they start slowly and the caller would rather `give_up`.
+    """
     if rhs.ndim == 2:
         solutions = []
         for column in rhs.T:
-            if (found := krylov(matrix, column, precondition, row_scale)) is None:
+            if (found := krylov(matrix, column, give_up)) is None:
                 return None
             solutions.append(found)
         return np.column_stack(solutions)
-    operator = sparse_linalg.LinearOperator(
-        matrix.shape, lambda v: matrix @ precondition(v * row_scale) / row_scale, dtype=float
-    )
-    solution, residual = np.zeros(len(rhs)), rhs / row_scale
-    # BiCGSTAB is the faster, but it can break down, as when the right side has one entry.
+    # From zero, BiCGSTAB breaks down when the right side has few entries.
+    jitter = 1e-3 * np.random.default_rng(0).standard_normal(len(rhs))
     methods = [
-        partial(sparse_linalg.bicgstab, rtol=1e-13, maxiter=60),
-        partial(sparse_linalg.gmres, rtol=1e-7, restart=60, maxiter=1),
+        partial(sparse_linalg.bicgstab, x0=jitter / len(rhs) ** 0.5, rtol=1e-13, maxiter=40),
+        partial(sparse_linalg.bicgstab, rtol=1e-13, maxiter=3000),
+        partial(sparse_linalg.gcrotmk, rtol=1e-7, maxiter=100),
     ]
-    while methods:
-        size = np.abs(residual).max()
-        if size <= 1e-12 * (np.abs(rhs / row_scale).max() + np.abs(solution).max()):
-            return solution
+    solution, residual = np.zeros(len(rhs)), rhs
+    while (size := np.abs(residual).max()) > (
+        goal := 1e-12 * (np.abs(rhs).max() + np.abs(solution).max())
+    ):
+        if not methods or (len(methods) < 3 and give_up()):
+            return None
         with np.errstate(all="ignore"):
-            step = size * methods[0](operator, residual / size)[0]
-            better = solution + precondition(step * row_scale)
-            remaining = (rhs - matrix @ better) / row_scale
-        if np.abs(remaining).max() < size / 2:
+            better = solution + size * methods[0](matrix, residual / size, atol=goal / size)[0]
+            remaining = rhs - matrix @ better
+        if (share := np.abs(remaining).max() / size) < 1:
             solution, residual = better, remaining
-        else:
+        if not share < 1e-2:
             methods.pop(0)
-    return None
+    return solution

@@ -1,6 +1,7 @@
 """`TabularMDP`: a finite model with exact values and a vectorised sampler."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,12 @@ from scipy import sparse
 from .batch import Batch
 from .checks import Array, Seed, check_fraction, check_positive, shown
 from .equations import bellman_matrix, check_drains
-from .labels import as_column
+from .labels import as_column, encode
 from .linalg import reaches, sparse_solver
-from .policies import Policy, action_probabilities, policy_table
+from .policies import Policy, probabilities
 from .sampling import sample
+
+MAX_TABLE = 100_000_000  # entries of a dense (states, actions) array
 
 
 class TabularMDP:
@@ -62,22 +65,23 @@ class TabularMDP:
         self.action_names = _names("action", action_names, ids[:, 1].max())
         self.n_states, self.n_actions = len(self.state_names), len(self.action_names)
 
-        pair = (rows[:, 0] * self.n_actions + rows[:, 1]).astype(int)
+        cells, pair = encode((rows[:, 0] * self.n_actions + rows[:, 1]).astype(int))
+        self._pair_state, self._pair_action = np.divmod(cells, self.n_actions)
         order = np.argsort(pair, kind="stable")
         rows, pair = rows.take(order, axis=0), pair[order]
-        totals = np.bincount(pair, rows[:, 2], self.n_states * self.n_actions)
+        totals = np.bincount(pair, rows[:, 2])
         if (wrong := np.abs(totals[pair] - 1) > 1e-6).any():
-            state, action = divmod(pair[np.argmax(wrong)], self.n_actions)
+            state, action = divmod(cells[pair[np.argmax(wrong)]], self.n_actions)
             raise ValueError(
                 f"The outcomes of state {state}, action {action} have probabilities that sum to "
                 f"{totals[pair[np.argmax(wrong)]]:g}, not 1."
             )
         rows[:, 2] /= totals[pair]
-        rows = rows if rows[:, 2].all() else rows[rows[:, 2] > 0]
+        possible = slice(None) if rows[:, 2].all() else rows[:, 2] > 0
+        rows, self._pair = rows[possible], pair[possible]
         self.state, self.action, self.next_state = (rows[:, i].astype(int) for i in (0, 1, 3))
         self.probability, self.reward = rows[:, 2].copy(), rows[:, 4].copy()
-        self.available: Array = totals.reshape(self.n_states, self.n_actions) > 0
-        self.terminal: Array = self.available.sum(axis=1) == 0
+        self.terminal: Array = np.bincount(self._pair_state, minlength=self.n_states) == 0
         #: In an estimated model, the states whose values rest on steps that were left out.
         self.uncertain: Array = np.zeros(self.n_states, dtype=bool)
         self.terminated = (rows[:, 5] != 0) | self.terminal[self.next_state]
@@ -120,6 +124,11 @@ class TabularMDP:
         doubt = f", {self.uncertain.sum()} states uncertain" if self.uncertain.any() else ""
         return f"TabularMDP({self.n_states} states, {self.n_actions} actions{doubt})"
 
+    @cached_property
+    def available(self) -> Array:
+        """Whether each state (row) has each action (column)."""
+        return self._table(np.array(True), False)
+
     def uniform_policy(self) -> Array:
         """The (states, actions) policy that picks evenly among the available actions."""
         choices = self.available | self.terminal[:, None]
@@ -127,27 +136,38 @@ class TabularMDP:
 
     def policy_array(self, policy: Policy) -> Array:
         """Any policy as a validated (states, actions) array, with zeros at terminal states."""
-        live = np.flatnonzero(~self.terminal)
-        table = np.zeros((self.n_states, self.n_actions))
+        return self._table(self._probabilities(policy), 0.0)
+
+    def _table(self, per_pair: Array, elsewhere: Any) -> Array:
+        if self.n_states * self.n_actions > MAX_TABLE:
+            raise ValueError(
+                f"A table of {self.n_states:,} states by {self.n_actions:,} actions is over the "
+                f"limit of {MAX_TABLE:,} entries."
+            )
+        table = np.full((self.n_states, self.n_actions), elsewhere)
+        table[self._pair_state, self._pair_action] = per_pair
+        return table
+
+    def _probabilities(self, policy: Policy) -> Array:
+        """π for each available (state, action)."""
+        live, among = encode(self._pair_state)
+        states, actions = live, np.arange(self.n_actions)
         if isinstance(policy, pd.DataFrame) and all(
-            isinstance(a, pd.RangeIndex) for a in policy.axes
+            isinstance(axis, pd.RangeIndex) for axis in policy.axes
         ):
             policy = policy.to_numpy()
+        shape = np.shape(policy)  # type: ignore[arg-type]
         if isinstance(policy, Mapping | pd.DataFrame):
-            table[live] = action_probabilities(policy, self.state_names[live], self.action_names)
-        elif np.ndim(policy) == 2 and np.shape(policy) != table.shape:  # type: ignore[arg-type]
-            raise ValueError(f"The policy must have shape {table.shape}, not {np.shape(policy)}.")  # type: ignore[arg-type]
-        else:
-            rows = policy_table(policy, live)[0]
-            if rows.shape[1] != self.n_actions:
-                raise ValueError(f"The policy has {rows.shape[1]} actions, not {self.n_actions}.")
-            table[live] = rows
-        if (lost := ~self.terminal & ((table * self.available).sum(axis=1) < 1 - 1e-9)).any():
+            states, actions = self.state_names[live], self.action_names
+        elif len(shape) == 2 and shape != (wanted := (self.n_states, self.n_actions)):
+            raise ValueError(f"The policy must have shape {wanted}, not {shape}.")
+        chances = probabilities(policy, states, actions, among, self._pair_action)
+        if (lost := np.bincount(among, chances) < 1 - 1e-9).any():
             raise ValueError(
-                f"In state {shown(self.state_names[np.argmax(lost)])} the policy takes an action "
-                "that has no outcomes in this model. Give that action probability 0."
+                f"In state {shown(self.state_names[live[np.argmax(lost)]])} the policy takes an "
+                "action that has no outcomes in this model. Give that action probability 0."
             )
-        return table
+        return chances
 
     def chain(self, policy: Policy) -> tuple[sparse.csr_array, Array]:
         """The policy's sparse transition matrix P, less terminating steps, and mean rewards r."""
@@ -165,9 +185,8 @@ class TabularMDP:
     def action_values(self, policy: Policy, gamma: float) -> Array:
         """The exact (states, actions) array of action values; NaN for an unavailable action."""
         onward = gamma * ~self.terminated * self.values(policy, gamma)[self.next_state]
-        pair = self.state * self.n_actions + self.action
-        q = np.bincount(pair, self.probability * (self.reward + onward), self.available.size)
-        return np.where(self.available, q.reshape(self.available.shape), np.nan)
+        q = np.bincount(self._pair, self.probability * (self.reward + onward))
+        return self._table(q, np.nan)
 
     def visitation(self, policy: Policy, gamma: float = 1.0) -> Array:
         """The expected (discounted) number of steps taken from each state in one episode."""
@@ -196,7 +215,7 @@ class TabularMDP:
 
     def flow(self, policy: Policy) -> Array:
         """The probability of each listed outcome, given its state."""
-        return self.policy_array(policy)[self.state, self.action] * self.probability
+        return self._probabilities(policy)[self._pair] * self.probability
 
     def bellman_matrix(self, flow: Array, gamma: float) -> sparse.coo_array:
         """I - γP for a policy's `flow`, checked to be invertible."""

@@ -14,8 +14,8 @@ from .equations import td_equations, with_predictions_looked_up
 from .estimate import Fit, Lookup
 from .function_policies import StateFunction
 from .labels import find, is_discrete
-from .linalg import on_cycle, reaches
-from .solvers import Iteration, System, solved, table_solver
+from .linalg import MAX_SMALL, on_cycle, reaches
+from .solvers import MAX_DENSE_TRACES, Iteration, System, solved, table_solver
 from .span import LinearValues, Projected, Span
 from .steps import Steps
 from .uncertainty import Deferred, linear_errors, table_errors
@@ -66,7 +66,26 @@ class Model(ABC):
                 known[~known] = self.covers(steps.states[known], steps.states[~known])
             if known[steps.successor[informative]].all():
                 return known
-            informative = informative & known[steps.successor]
+            # Along a path of states that share nothing, this finds all the losses in one round.
+            shared = known.copy()
+            shared[known] = ~self.stand_alone(steps.states[known])
+            informative = informative & _keeps_data(steps, informative, shared)[steps.successor]
+
+    def stand_alone(self, states: Array) -> Array:
+        """Some of the states that the others do not cover.
+
+        :meta private:
+        """
+        return np.zeros(len(states), dtype=bool)
+
+
+def _keeps_data(steps: Steps, informative: Array, anchored: Array) -> Array:
+    """The states that lead to termination, to a cycle, or to one that is `anchored`."""
+    moving = informative & (steps.survival > 0)
+    source, destination = steps.state[moving], steps.successor[moving]
+    anchored = anchored | on_cycle(source, destination, steps.size)
+    anchored[steps.state[informative & ~moving]] = True
+    return reaches(source, destination, anchored)
 
 
 class Table(Model):
@@ -80,12 +99,7 @@ class Table(Model):
     def estimable(self, steps: Steps, informative: Array) -> Array:
         if (known := steps.per_state(informative) > 0).all():
             return known
-        # In one pass: a state keeps some data exactly if it leads to termination or to a cycle.
-        moving = informative & (steps.survival > 0)
-        source, destination = steps.state[moving], steps.successor[moving]
-        anchored = on_cycle(source, destination, steps.size)
-        anchored[steps.state[informative & ~moving]] = True
-        return reaches(source, destination, anchored)
+        return _keeps_data(steps, informative, np.zeros_like(known))
 
     def fit(
         self,
@@ -102,7 +116,8 @@ class Table(Model):
         values, history = solved(system, table_solver(equations, lam)(equations.vector), solver)
         table = Lookup(steps.states, values)
         errors = Deferred(table_errors, table, equations, steps, gamma, lam)
-        return Fit(table, values, system, history, errors)
+        slow = steps.size > (MAX_DENSE_TRACES if lam else MAX_SMALL)
+        return Fit(table, values, system, history, errors, slow)
 
 
 @dataclass(frozen=True)
@@ -164,13 +179,19 @@ class Linear(Model):
     def covers(self, seen: Array, others: Array) -> Array:
         """:meta private:"""
         design = self.design(seen)
-        ridge = (
-            1.0 if (given := self._ridge_for(seen)) is None else given
-        )  # any ridge covers the same
+        ridge = float(self._ridge_for(seen) != 0)  # any ridge covers the same states
         span = Span.of(design, np.ones(len(seen)), ridge)
         if span.active.all() and not span.blind.size:
             return np.ones(len(others), dtype=bool)
         return span.contains(self.design(others), shrunk=bool(ridge))
+
+    def stand_alone(self, states: Array) -> Array:
+        """:meta private:"""
+        design = self.design(states)
+        if self._ridge_for(states) != 0:
+            return ~design[:, np.count_nonzero(design, axis=0) > 1].any(axis=1) & design.any(axis=1)
+        coordinates = design @ Span.of(design, np.ones(len(states)), 0.0).basis
+        return np.asarray(np.sum(coordinates**2, axis=1) > 1 - 1e-12)  # a leverage of 1
 
     def fit(
         self,
@@ -205,10 +226,11 @@ class Linear(Model):
         weights, history = solved(system, direct, solver)
         values = LinearValues(self.design, projected.span, weights, chosen or ridge > 0)
         predict = Clipped.to_rewards(values, steps, gamma) if chosen and ridge else values
-        errors = None
+        errors, slow = None, False
         if batch is not None:
+            slow = len(batch) > len(steps) + 10_000  # the errors need every step, and not a tally
             errors = Deferred(linear_errors, values, inverse, ridge, steps, gamma, lam, batch)
-        return Fit(predict, weights, system, history, errors), held_out
+        return Fit(predict, weights, system, history, errors, slow), held_out
 
 
 def _unpickled_linear(features: bytes, ridge: float | None) -> Linear:

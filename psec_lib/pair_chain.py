@@ -40,14 +40,14 @@ class PairChain:
     def of(cls, every: Steps, policy: Policy | None, gamma: float) -> "PairChain":
         every = every if policy is None else every.under(policy)
         usable = Table().usable(every, None if every.pi is None else every.pi > 0)
-        actions, cell = every.pairs()
+        actions, state, action, cell = every.pairs()
         steps, kept, lost = every, np.ones(len(every), dtype=bool), cell[:0]
         if usable is not every:
             # A pair has a value even in a state that has none, if its own outcome is known.
             kept = (usable.per_state(usable.count) > 0)[every.successor] | (every.survival == 0)
             steps, cell, lost = every.select(kept), cell[kept], cell[~kept]
         cells, pair = encode(cell)
-        state, action = np.divmod(cells, len(actions))
+        state, action = state[cells], action[cells]
         visits: Array = np.bincount(pair, steps.count)
         share = visits
         if steps.pi is not None:

@@ -9,8 +9,9 @@ from scipy.special import bdtrc
 from .checks import Array
 from .estimate import OfStates
 from .fixed_point import check_solvable
+from .labels import encode, examples
 from .models import Table
-from .policies import Policy, policy_table
+from .policies import Policy, policy_pieces
 from .steps import Steps
 
 ROUNDS = 2  # the strength is estimated from TD's values, and then again from the shrunk ones
@@ -28,7 +29,7 @@ class Shrunk(NamedTuple):
 def shrunk(steps: Steps, gamma: float, exempt: Array | bool = False) -> Shrunk:
     """Shrink steps that are `under` a policy. The states marked `exempt` get plain PSEC."""
     assert steps.pair is not None and steps.pi is not None
-    _, first, pair = np.unique(steps.pair, return_index=True, return_inverse=True)
+    first, pair = examples(steps.pair)
     state, pi, n = steps.state[first], steps.pi[first], np.bincount(pair, steps.count)
     exempt = np.broadcast_to(exempt, steps.size)[state]
 
@@ -81,8 +82,9 @@ def departures(steps: Steps, policy: Policy) -> Array:
     visits = steps.per_state(steps.count)
     same = np.bincount(steps.pair, steps.count)[steps.pair]
     second, third = moments = np.zeros((2, steps.size))
-    table = policy_table(policy, steps.states[visits > 0])[0]
-    moments[:, visits > 0] = np.sum(table**2, axis=1), np.sum(table**3, axis=1)
+    tables = policy_pieces(policy, steps.states[visits > 0], encode(steps.action)[0])
+    sums = [[(table**power).sum(axis=1) for power in (2, 3)] for _, table, _ in tables]
+    moments[:, visits > 0] = np.hstack(sums)
     distance = steps.per_state(steps.count * (same - 2 * visits[steps.state] * steps.pi))
     excess = (distance + visits**2 * second) / np.maximum(visits, 1) - (1 - second) * (visits > 0)
     variance = 2 * (visits - 1) * (second - 2 * third + second**2) + 4 * (third - second**2)
@@ -91,7 +93,7 @@ def departures(steps: Steps, policy: Policy) -> Array:
     # Small departures that agree across the states show up in the totals.
     chosen = steps.count @ (steps.pi - second[steps.state])
     overall |= abs(chosen) > 4 * np.sqrt(abs(visits @ (third - second**2))) + 1
-    _, rows = np.unique(steps.pair, return_index=True)
+    rows = examples(steps.pair)[0]
     state = steps.state[rows]
     chance = bdtrc(
         same[rows].astype(int) - 1, visits[state].astype(int), steps.pi[rows].clip(max=1)

@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import LinearOperator
 
 from .checks import Array, DivergenceError, FixedPointError, check_count, check_positive
 from .equations import Equations
 from .linalg import SINGULAR, Solve, dense, dense_solver, krylov, sparse_solver, stored
 
 MAX_DENSE = 2000
+MAX_DENSE_TRACES = 64  # with traces, each column of the matrix takes a pass over the steps
 HISTORY_LENGTH = 10_000
 
 
@@ -57,15 +59,17 @@ class System:
         return System, (stored(self._matrix), self.vector, self._rank)
 
 
-def table_solver(equations: Equations, lam: float, transposed: bool = False) -> Solve:
-    """The function that takes b to the solution of a table's A w = b."""
+def table_solver(
+    equations: Equations, lam: float, transposed: bool = False, columns: int = 1
+) -> Solve:
+    """The function that takes b to the solution of a table's A w = b, for so many `columns`."""
     matrix, one_step, visits = equations.matrix, equations.one_step, equations.visits
     if transposed:
         matrix, one_step = matrix.T, one_step.T
     if sparse.issparse(matrix):
         return sparse_solver(matrix)
-    if isinstance(matrix, np.ndarray) or len(visits) <= 64:
-        scale = np.diag(visits**-0.5)
+    if isinstance(matrix, np.ndarray) or len(visits) <= max(MAX_DENSE_TRACES, 10 * columns):
+        scale = sparse.diags_array(visits**-0.5)
         solve = dense_solver(scale @ dense(matrix) @ scale)
         return lambda rhs: scale @ solve(scale @ rhs)
 
@@ -73,12 +77,15 @@ def table_solver(equations: Equations, lam: float, transposed: bool = False) -> 
     solve_one_step = sparse_solver(one_step)
 
     def blend(rhs: Array) -> Array:
-        return lam * rhs / visits + (1 - lam) * solve_one_step(rhs)
+        return lam * rhs + (1 - lam) * solve_one_step(rhs * visits)
 
     def solve_large(rhs: Array) -> Array:
-        if (solution := krylov(matrix, rhs, blend, visits)) is None:
+        if rhs.ndim == 2:
+            return np.column_stack([solve_large(column) for column in rhs.T])
+        operator = LinearOperator(matrix.shape, lambda v: matrix @ blend(v) / visits, dtype=float)
+        if (solution := krylov(operator, rhs / visits)) is None:
             raise FixedPointError(SINGULAR)
-        return solution
+        return blend(solution)
 
     return solve_large
 

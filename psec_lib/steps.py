@@ -10,7 +10,7 @@ from scipy import sparse
 from .checks import Array
 from .labels import encode, is_discrete
 from .linalg import centred, one_hot
-from .policies import Policy, action_probabilities
+from .policies import Policy, probabilities
 
 ROW_FIELDS = (
     "state", "action", "reward", "successor", "survival", "count", "weight", "own_weight",
@@ -24,6 +24,15 @@ class Predicted(NamedTuple):
     reward: Array  # one per row
     states: Array  # (actions, rows, ...): where each action is predicted to lead
     weight: Array  # (actions, rows): the weight on the value there
+
+
+class Pairs(NamedTuple):
+    """The distinct (state, action) pairs of some steps, in order of state."""
+
+    actions: Array  # the distinct actions
+    state: Array
+    action: Array  # as a position in `actions`
+    of_row: Array  # the number of each row's pair
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,23 +88,22 @@ class Steps:
         """`per_state` as a matrix, for values with several columns."""
         return one_hot(self.state, self.size).T
 
-    def pairs(self) -> tuple[Array, Array]:
-        """The distinct actions, and each row's cell in a table of states by those actions."""
+    def pairs(self) -> Pairs:
         if not is_discrete(self.action):
             raise ValueError("Counting actions needs ids or labels, but these are continuous.")
         actions, action = encode(self.action)
-        return actions, self.state * len(actions) + action
+        cells, of_row = encode(self.state * len(actions) + action)
+        return Pairs(actions, *np.divmod(cells, len(actions)), of_row)
 
     def under(self, policy: Policy) -> "Steps":
         """The same steps, with what the policy makes of their actions."""
-        actions, pair = self.pairs()
-        tried = np.zeros((self.size, len(actions)), dtype=bool)
-        tried.ravel()[pair] = True
-        visited, table = tried @ np.ones(len(actions)) > 0, np.zeros(tried.shape)
-        table[visited] = action_probabilities(policy, self.states[visited], actions)
-        untried = 1 - np.einsum("sa,sa->s", table, tried)
-        untried[untried < 1e-12], untried[~visited] = 0.0, np.nan
-        return replace(self, pair=pair, pi=table.take(pair), untried=untried)
+        actions, state, action, pair = self.pairs()
+        visited, among_visited = encode(state)
+        pi = probabilities(policy, self.states[visited], actions, among_visited, action)
+        untried = np.full(self.size, np.nan)
+        untried[visited] = 1 - np.bincount(among_visited, pi)
+        untried[untried < 1e-12] = 0.0
+        return replace(self, pair=pair, pi=pi[pair], untried=untried)
 
     def weighted(self, rho: Array, on: str, counted: bool = False) -> "Steps":
         """Put the ratio `rho` on each row's whole TD "error", or on its "target" alone.

@@ -102,7 +102,7 @@ def unmerged(steps: Steps, batch: Batch) -> Steps:
     path = replace(path, states=steps.states).select((path.state >= 0) & (path.successor >= 0))
     kind, tallied = path.state, steps.state
     if steps.pair is not None:
-        (_, kind), (_, tallied) = path.pairs(), steps.pairs()
+        kind, tallied = path.pairs().of_row, steps.pairs().of_row
     row = np.empty(tallied.max() + 1, dtype=int)
     row[tallied] = np.arange(len(steps))
     weight, own = ((w / steps.count)[row[kind]] for w in (steps.weight, steps.own_weight))

@@ -71,7 +71,7 @@ class TableErrors:
             )
         variance = np.full(size, np.inf)
         if len(wanted):
-            solve = table_solver(self.equations, self.lam, transposed=True)
+            solve = table_solver(self.equations, self.lam, transposed=True, columns=len(wanted))
             rows = self.equations.one_step.nnz if self.lam else size
             for part in np.array_split(
                 wanted, min(1 + len(wanted) * rows // 4_000_000, len(wanted))

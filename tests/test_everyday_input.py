@@ -97,7 +97,7 @@ ONE_LOGIT = pl.SoftmaxPolicy(lambda s: np.zeros(len(s)))
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: pl.gridworld().values(ONE_LOGIT, 0.9), "1 actions, not 4"),
+        (lambda: pl.gridworld().values(ONE_LOGIT, 0.9), "covers actions 0 to 0, but not action 1"),
         (lambda: pl.collect("CartPole-v1", ONE_LOGIT, 1, 0), "action space"),
         (lambda: pl.monte_carlo(LABELLED, 1, linear([[1]])), "model="),
         (lambda: pl.msve(pl.batch_td(LABELLED, 1), [5, 4]), "state 'A'"),

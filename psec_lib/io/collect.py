@@ -10,6 +10,7 @@ import pandas as pd
 from ..batch import Batch
 from ..checks import Array, Seed, check_count, generator, require
 from ..function_policies import DeterministicPolicy, FunctionPolicy, function_policy, sample_rows
+from ..linalg import dense
 from ..policies import Policy, policy_table
 from ..sampling import MAX_STEPS
 from ..torch_modules import is_module
@@ -152,7 +153,7 @@ def _choose(policy: Policy, states: Array, rng: np.random.Generator) -> Array:
     if isinstance(policy, FunctionPolicy):
         return policy.sample(states, rng)
     table, names = policy_table(policy, states)
-    return names.to_numpy()[sample_rows(table, rng)]
+    return names.to_numpy()[sample_rows(dense(table), rng)]
 
 
 def _action_offset(gym: Any, space: Any, policy: Policy, states: Array, actions: Array) -> int:

@@ -1,6 +1,8 @@
 """Cross-fitting: each episode is judged by action values that were fitted to the others."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -9,10 +11,11 @@ from ..checks import Array
 from ..continuous.features import random_features
 from ..fitted_q import fitted_action_values
 from ..function_policies import for_steps
-from ..labels import find
+from ..labels import examples, find
 from ..models import Linear, Table
 from ..policies import Policy
 from ..shrinkage import shrunk
+from ..steps import Steps
 from ..tally import in_order
 from .weighted import Critic
 
@@ -29,27 +32,31 @@ def cross_fitted(
 ) -> Critic:
     critic = Critic.constant(sum(bounds) / 2, len(batch))
     fold = rng.permutation(batch.episodes) % FOLDS
-    guess = _from_a_table if batch.discrete else _from_features
+    guess: Callable[..., Critic] = partial(_from_features, batch, policy)
+    if batch.discrete:
+        guess = partial(_from_a_table, in_order(batch).under(policy))
     for held in range(min(FOLDS, batch.episodes) if batch.episodes > 1 else 0):
         rows = (fold == held)[batch.episode]
         # Any critic is valid. So where the other episodes give none, the constant stays.
         with suppress(ValueError):
-            guesses = guess(batch, rows, policy, gamma, bounds, rng)
+            guesses = guess(rows, gamma, bounds, rng)
             for column, values in zip(critic, guesses, strict=True):
                 column[rows] = values
     return critic
 
 
 def _from_a_table(
-    batch: Batch, rows: Array, policy: Policy, gamma: float,
-    bounds: tuple[float, float], rng: np.random.Generator,
-) -> Critic:  # fmt: skip
-    steps = in_order(batch).under(policy)
+    steps: Steps, rows: Array, gamma: float, bounds: tuple[float, float], rng: np.random.Generator
+) -> Critic:
     others = Table().usable(steps.select(~rows))
     assert steps.pair is not None and others.pair is not None and others.pi is not None
     fit = shrunk(others, gamma)
-    pairs, first = np.unique(others.pair, return_index=True)
-    state, q = others.state[first], fit.action_values[first].clip(*bounds)
+    first = examples(others.pair)[0]
+    pairs, state, q = (
+        others.pair[first],
+        others.state[first],
+        fit.action_values[first].clip(*bounds),
+    )
     seen = others.per_state(others.count) > 0
     common = np.where(seen, fit.common, np.mean(fit.common[others.state])).clip(*bounds)
     mean = common + np.bincount(state, others.pi[first] * (q - common[state]), steps.size)
@@ -63,7 +70,7 @@ def _from_a_table(
 
 
 def _from_features(
-    batch: Batch, rows: Array, policy: Policy, gamma: float,
+    batch: Batch, policy: Policy, rows: Array, gamma: float,
     bounds: tuple[float, float], rng: np.random.Generator,
 ) -> Critic:  # fmt: skip
     others = batch.select_episodes(~rows[batch.starts])

@@ -1,23 +1,41 @@
 """How the policy's probabilities compare with those of whoever made the log."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from ..batch import Batch
 from ..checks import Array, FixedPointError, shown
 from ..continuous.overlap import could_have_acted
-from ..function_policies import DeterministicPolicy, SoftmaxPolicy, for_steps, with_density
+from ..function_policies import DeterministicPolicy, for_steps, with_density
 from ..labels import encode, is_discrete
 from ..models import Table
-from ..policies import Policy, action_probabilities
+from ..policies import Policy, policy_pieces, probabilities
 from ..shrinkage import departures, shrunk
 from ..tally import in_order
 
 PIECE = 2**20  # the most probabilities to hold at once
-Tables = Callable[[slice], tuple[Array, Array]]  # π and β at some rows, over the actions seen
+
+
+class Tables(NamedTuple):
+    """π and β over the batch's states and actions."""
+
+    state: Array  # each step's row in them
+    pi: sparse.csr_array
+    beta: sparse.csr_array
+
+    def kept(self, weight: Array, cap: float) -> Array:
+        """Σ_a min(w π(a | S_t), cap β(a | S_t)): how much of each step's weight w goes on."""
+        ratio = self.pi * self.beta.power(-1)
+        kept = weight * (ratio * self.beta).sum(axis=1)[self.state]
+        capped = np.flatnonzero(weight * ratio.max(axis=1).toarray()[self.state] > cap)
+        pieces = 1 + len(capped) * np.diff(self.beta.indptr).max() // PIECE
+        for rows in np.array_split(capped, pieces):
+            pi, beta = self.pi[self.state[rows]], self.beta[self.state[rows]]
+            kept[rows] = (pi * weight[rows, None]).tocsr().minimum(cap * beta).sum(axis=1)
+        return kept
 
 
 class Ratios(NamedTuple):
@@ -48,43 +66,38 @@ def ratios(batch: Batch, policy: Policy, behaviour: Policy | None) -> Ratios | N
             logs -= with_density(behaviour, *seen, "behaviour").log_density(*seen)
         return Ratios(np.exp(np.minimum(logs, 300)), source)
 
-    steps, (actions, action) = in_order(batch), encode(batch.actions)
-    pi = _table(policy, batch, actions)
-    if behaviour is not None:
-        beta = _table(behaviour, batch, actions)
-        if not (chosen := beta[steps.state, action]).all():
+    if not batch.discrete:
+        policy, behaviour = (
+            p if p is None else for_steps(p, batch.states, batch.actions) for p in (policy, behaviour)
+        )  # fmt: skip
+    steps = in_order(batch)
+    actions, state, action, pair = steps.pairs()
+    visited, among = encode(state)
+    states, shape = steps.states[visited], (len(visited), len(actions))
+    pi = probabilities(policy, states, actions, among, action)
+    if behaviour is None:
+        assert batch.propensities is not None
+        chosen = batch.propensities
+        beta = np.bincount(pair, chosen) / np.bincount(pair)
+        if not batch.discrete or not np.allclose(beta[pair], chosen, rtol=0.01):
+            return Ratios(pi[pair] / chosen, source, varying=batch.discrete)
+        # Only the actions that were tried are known to be possible.
+        tables = [sparse.csr_array((chances, (among, action)), shape) for chances in (pi, beta)]
+    else:
+        if not (chosen := probabilities(behaviour, states, actions, among, action)[pair]).all():
             row = int(np.argmin(chosen))
             raise ValueError(
                 f"Row {row} takes action {shown(batch.actions[row])} in state "
                 f"{shown(batch.states[row])}, where the behaviour policy gives it probability 0. "
                 "That policy cannot have produced this batch."
             )
-    else:
-        assert batch.propensities is not None
-        chosen, beta = batch.propensities, np.zeros(pi.shape)
-        if not batch.discrete:
-            return Ratios(pi[steps.state, action] / chosen, source)
-        # Only the actions that were tried are known to be possible.
-        typical = pd.Series(chosen).groupby(steps.state * len(actions) + action).mean()
-        beta.ravel()[typical.index] = typical
-        if not np.allclose(beta[steps.state, action], chosen, rtol=0.01):
-            return Ratios(pi[steps.state, action] / chosen, source, varying=True)
-
-    def tables(rows: slice) -> tuple[Array, Array]:
-        return pi[steps.state[rows]], beta[steps.state[rows]]
-
-    return Ratios(pi[steps.state, action] / chosen, source, tables)
+        tables = [_table(each, states, actions) for each in (policy, behaviour)]
+    return Ratios(pi[pair] / chosen, source, Tables(among[pair], *tables))
 
 
-def _table(policy: Policy, batch: Batch, actions: Array) -> Array:
-    """The policy's probabilities of these actions, in each of the batch's numbered states."""
-    steps = in_order(batch)
-    visited, table = steps.per_state(steps.count) > 0, np.zeros((steps.size, len(actions)))
-    if not batch.discrete:
-        policy = for_steps(policy, batch.states, batch.actions)
-        assert isinstance(policy, SoftmaxPolicy)
-    table[visited] = action_probabilities(policy, steps.states[visited], actions)
-    return table
+def _table(policy: Policy, states: Array, actions: Array) -> sparse.csr_array:
+    pieces = policy_pieces(policy, states, actions)
+    return sparse.vstack([sparse.csr_array(table[:, columns]) for _, table, columns in pieces])
 
 
 def fits_the_log(batch: Batch, policy: Policy) -> bool:
@@ -106,7 +119,7 @@ def near_misses_are_harmless(batch: Batch, policy: Policy, gamma: float) -> bool
     assert steps.pair is not None and steps.pi is not None
     if not len(steps):
         return False
-    free = len(np.unique(steps.pair)) - len(np.unique(steps.state))
+    free = len(encode(steps.pair)[0]) - len(encode(steps.state)[0])
     try:
         kappa = shrunk(steps, gamma).kappa
     except FixedPointError:
@@ -135,9 +148,5 @@ def weights(batch: Batch, ratios: Ratios, cap: float) -> Weights:
     before[batch.starts] = 1.0
     if ratios.tables is None or cap == np.inf:
         return Weights(before, after, before - after)
-    kept, length = np.empty(len(batch)), max(PIECE // ratios.tables(slice(1))[0].size, 1)
-    for first in range(0, len(batch), length):
-        rows = slice(first, first + length)
-        pi, beta = ratios.tables(rows)
-        kept[rows] = np.minimum(before[rows, None] * pi, cap * beta).sum(axis=1)
-    return Weights(before, after, np.where(before - kept > 1e-9, before - kept, 0.0))
+    lost = before - ratios.tables.kept(before, cap)
+    return Weights(before, after, np.where(lost > 1e-9, lost, 0.0))
