@@ -47,7 +47,9 @@ grade: $(READY)
 
 bench: $(READY)
 	$(BIN)/pip install --quiet quantecon
-	$(BIN)/python -m benchmarks
+	test -d _build/peers || $(BIN)/pip install --quiet --no-deps --target _build/peers d3rlpy==2.8.1 \
+	  gym gym_notices structlog colorama dataclasses-json 'marshmallow<4' typing-inspect mypy_extensions
+	$(BIN)/python -m benchmarks $(ONLY)
 
 clean:
 	rm -rf _build dist

@@ -1,20 +1,32 @@
-"""Print the timings. With no arguments, also write them into docs/performance.md.
+"""Print the timings, and write each table that was run in full into docs/performance.md.
 
-Arguments pick parts to run, such as `counting` or `tabular`. BENCH_ONLY=text keeps only the rows
-of the size tables whose name contains that text.
+Arguments pick tables, such as `corners` or `tabular`, or groups of rows, such as `files`.
+BENCH_ONLY=text keeps only the rows of the size tables whose name contains that text.
 """
 
+import os
 import re
 import sys
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
-from . import scale, targets
-from .timing import duration
+from . import corners, course, everyday, fqe, scale
+from .timing import Comparison, duration
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+COMPARISONS: dict[str, list[Callable[[], Iterator[Comparison]]]] = {
+    "everyday": everyday.GROUPS,
+    "peer": [fqe.fitted_q_evaluation],
+    "corners": corners.GROUPS,
+    "course": [course.grading],
+}
+SIZES = {
+    "tabular": (scale.tabular, scale.TABULAR),
+    "continuous": (scale.continuous, scale.CONTINUOUS),
+}
 
 
 def row(*cells: str) -> str:
@@ -28,18 +40,13 @@ def header(*cells: str) -> list[str]:
 
 
 def against_baselines(groups: list[Any]) -> list[str]:
-    lines = header("job", "ours", "baseline", "speed-up", "target", "met")
-    for job, ours, baseline, theirs, target in (result for group in groups for result in group()):
+    lines = header("job", "time", "baseline", "time ÷ baseline's")
+    for job, ours, baseline, theirs in (result for group in groups for result in group()):
         if theirs is None:
-            cells, met = ("", "", f"at most {duration(target)}"), ours <= target
+            lines.append(row(job, duration(ours), "", ""))
         else:
-            ratio = theirs / ours
-            speed_up = f"{ratio:,.0f}×" if ratio >= 100 else f"{ratio:.{2 + (ratio >= 10)}g}×"
-            cells, met = (
-                (f"{duration(theirs)}, {baseline}", speed_up, f"{target:g}×"),
-                ratio >= target,
-            )
-        lines.append(row(job, duration(ours), *cells, "yes" if met else "**no**"))
+            ratio = f"{ours / theirs:.2g}" if theirs < 100 * ours else f"1/{theirs / ours:,.0f}"
+            lines.append(row(job, duration(ours), f"{duration(theirs)}, {baseline}", ratio))
     return lines
 
 
@@ -52,22 +59,25 @@ def by_size(measure: Any, inputs: dict[str, Any]) -> list[str]:
     ]
 
 
-def main() -> None:
-    chosen, tables = sys.argv[1:], {}
-    if groups := [group for group in targets.GROUPS if not chosen or group.__name__ in chosen]:
-        tables["targets"] = against_baselines(groups)
-    if not chosen or "tabular" in chosen:
-        tables["tabular"] = by_size(scale.tabular, scale.TABULAR)
-    if not chosen or "continuous" in chosen:
-        tables["continuous"] = by_size(
-            scale.continuous, {k: (m,) for k, m in scale.CONTINUOUS.items()}
-        )
-    if not chosen:
-        text = PAGE.read_text()
-        for name, lines in tables.items():
-            text = re.sub(rf"(<!-- {name} -->\n)(\|.*\n)*", rf"\g<1>{chr(10).join(lines)}\n", text)
-        PAGE.write_text(text)
+def write(name: str, lines: list[str]) -> None:
+    table, text = "\n".join([f"<!-- {name} -->", *lines, ""]), PAGE.read_text(encoding="utf-8")
+    PAGE.write_text(re.sub(rf"<!-- {name} -->\n(\|.*\n)*", table, text), encoding="utf-8")
+
+
+def main(chosen: list[str]) -> None:
+    groups = {group.__name__: group for table in COMPARISONS.values() for group in table}
+    if unknown := set(chosen) - {*COMPARISONS, *SIZES, *groups}:
+        sys.exit(f"{unknown} is not among {[*COMPARISONS, *SIZES, *groups]}.")
+    for name in chosen or [*COMPARISONS, *SIZES]:
+        if name in groups:
+            against_baselines([groups[name]])
+        elif name in COMPARISONS:
+            write(name, against_baselines(COMPARISONS[name]))
+        else:
+            lines = by_size(*SIZES[name])
+            if "BENCH_ONLY" not in os.environ:
+                write(name, lines)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

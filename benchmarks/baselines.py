@@ -1,14 +1,17 @@
 """The same jobs without the library: no validation, no labels, no diagnostics."""
 
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import bicgstab
+from scipy.sparse.linalg import bicgstab, splu
 
 import psec_lib as pl
 from psec_lib.checks import Array
+
+from .timing import seconds
 
 
 def numpy_td(batch: pl.Batch, size: int, policy: Array | None = None) -> Array:
@@ -28,6 +31,22 @@ def numpy_td(batch: pl.Batch, size: int, policy: Array | None = None) -> Array:
     moves = sparse.csr_array((flow, (s, following)), shape=(size, size))
     own = np.maximum(moves.sum(axis=1), 1e-300)
     return bicgstab(sparse.eye_array(size) - moves / own[:, None], totals / own, rtol=1e-12)[0]
+
+
+def counted_chain(batch: pl.Batch, size: int) -> tuple[Any, Array]:
+    """The batch's transition matrix and mean rewards."""
+    share = 1 / np.bincount(batch.states, minlength=size)[batch.states]
+    moves = sparse.csr_array((share, (batch.states, batch.next_states)), shape=(size, size))
+    return moves, np.bincount(batch.states, share * batch.rewards, size)
+
+
+def best_sparse_solver(moves: Any, rewards: Array, factorise: bool) -> tuple[str, float]:
+    """The faster SciPy solver, and its time. On a solid grid `splu` takes minutes."""
+    matrix = sparse.eye_array(len(rewards), format="csr") - moves
+    times = {"`bicgstab`": seconds(partial(bicgstab, matrix, rewards, rtol=1e-10, maxiter=5000))}
+    if factorise:
+        times["`splu`"] = seconds(lambda: splu(matrix.tocsc()).solve(rewards))
+    return min(times.items(), key=lambda item: item[1])
 
 
 def numpy_monte_carlo(batch: pl.Batch, size: int) -> Array:

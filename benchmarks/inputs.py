@@ -1,9 +1,11 @@
 """The problems and batches that are timed."""
 
 import numpy as np
+from scipy import signal, sparse
 
 import psec_lib as pl
 from psec_lib.batch import FIELDS
+from psec_lib.checks import Array
 
 
 def well_mixed(states: int, actions: int = 2) -> pl.TabularMDP:
@@ -26,3 +28,43 @@ def problem(states: int, transitions: int | None) -> tuple[pl.TabularMDP, int]:
 def fresh(batch: pl.Batch) -> pl.Batch:
     """The same arrays without the counts that an earlier estimator left cached."""
     return pl.Batch.unchecked(*(getattr(batch, name) for name in FIELDS))
+
+
+def torus(side: int, dimensions: int) -> pl.TabularMDP:
+    """A random walk that ends only at the origin, and so mixes slowly."""
+    shape, size = (side,) * dimensions, side**dimensions
+    ids, state = np.arange(size).reshape(shape), np.tile(np.arange(1, size), 2 * dimensions)
+    moves = [np.roll(ids, by, axis).ravel()[1:] for axis in range(dimensions) for by in (1, -1)]
+    ends, ones = np.concatenate(moves), np.ones(len(state))
+    outcomes = np.column_stack([state, 0 * ones, ones / len(moves), ends, -ones, ends == 0])
+    return pl.TabularMDP(outcomes, np.append(0, np.full(size - 1, 1 / (size - 1))))
+
+
+def _episodes_of(length: int, states: Array, actions: Array, rewards: Array) -> pl.Batch:
+    ends = np.arange(len(actions)) % length == length - 1
+    return pl.Batch(states[:-1], actions, rewards, states[1:], ends)
+
+
+def many_actions(count: int) -> tuple[pl.Batch, sparse.csr_array]:
+    """200,000 steps over 50,000 states, each of which has five of the actions."""
+    rng, size = np.random.default_rng(0), 50_000
+    own = (np.arange(size)[:, None] + np.arange(5)) % count
+    policy = sparse.csr_array((np.full(own.size, 0.2), own.ravel(), 5 * np.arange(size + 1)))
+    states = rng.integers(size, size=200_001)
+    actions = own[states[:-1], rng.integers(5, size=200_000)]
+    return _episodes_of(50, states, actions, rng.normal(size=200_000)), policy
+
+
+def drifting(steps: int, dimensions: int, actions: int) -> tuple[pl.Batch, pl.SoftmaxPolicy]:
+    """Continuous states that wander, under a linear softmax policy."""
+    rng = np.random.default_rng(0)
+    states = signal.lfilter([0.44], [1, -0.9], rng.normal(size=(steps + 1, dimensions)), axis=0)
+    weights = rng.normal(size=(dimensions, actions)) / dimensions**0.5
+    policy = pl.SoftmaxPolicy(lambda s: s @ weights)
+    return _episodes_of(50, states, policy.sample(states[:-1], rng), states[1:, 0]), policy
+
+
+def one_path(steps: int, states: int) -> pl.Batch:
+    """One truncated episode that goes round a ring of states."""
+    path = np.arange(steps + 1) % states
+    return pl.Batch(path[:-1], 0 * path[1:], np.ones(steps), path[1:], np.zeros(steps, dtype=bool))

@@ -25,7 +25,7 @@ TABULAR = {
     "1M, 100,000 states": (100_000, 10**6),
     "10M, 100,000 states": (100_000, 10**7),
 }
-CONTINUOUS = {"10 episodes": 10, "100,000 steps": 2350, "1M steps": 23_500}
+CONTINUOUS = {"10 episodes": (10,), "100,000 steps": (2350,), "1M steps": (23_500,)}
 
 
 def _cells(jobs: dict[str, Job]) -> dict[str, str]:

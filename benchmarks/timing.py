@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 Job = Callable[[], Any]
+Comparison = tuple[str, float, str, float | None]  # a job and its seconds, and a baseline and its
 
 
 def seconds(job: Job, budget: float = 1.0) -> float:
@@ -32,3 +33,7 @@ def measured(job: Job) -> tuple[float, float]:
 
 def duration(value: float) -> str:
     return f"{value:.3g} s" if value >= 1 else f"{1000 * value:.3g} ms"
+
+
+def compared(name: str, ours: Job, baseline: str, theirs: Job) -> Comparison:
+    return name, seconds(ours), baseline, seconds(theirs)

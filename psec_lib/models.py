@@ -189,7 +189,8 @@ class Linear(Model):
         """:meta private:"""
         design = self.design(states)
         if self._ridge_for(states) != 0:
-            return ~design[:, np.count_nonzero(design, axis=0) > 1].any(axis=1) & design.any(axis=1)
+            shared = design[:, np.count_nonzero(design, axis=0) > 1]
+            return np.asarray(design.any(axis=1) & ~shared.any(axis=1))
         coordinates = design @ Span.of(design, np.ones(len(states)), 0.0).basis
         return np.asarray(np.sum(coordinates**2, axis=1) > 1 - 1e-12)  # a leverage of 1
 

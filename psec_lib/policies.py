@@ -57,7 +57,7 @@ def policy_table(policy: Policy, states: Array) -> tuple[Any, pd.Index]:
             f"not negative and sum to 1, but they are {dense(table[[bad]])[0, :50].tolist()}."
         )
     table = table / totals[:, None]
-    return table.tocsr() if sparse.issparse(table) else table, actions
+    return sparse.csr_array(table) if sparse.issparse(table) else table, actions
 
 
 def policy_pieces(

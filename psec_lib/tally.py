@@ -1,8 +1,9 @@
 """Turn a batch into `Steps`: one row a step, or one row for each kind of step."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import wraps
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -14,78 +15,112 @@ from .steps import Steps
 
 PIECE = 2**14  # rows that stay in the processor's cache
 
-
-def _once(function: Callable[[Batch], Steps]) -> Callable[[Batch], Steps]:
-    """Several estimators often read one batch, so keep the result for as long as it lives."""
-    known: WeakKeyDictionary[Batch, Steps] = WeakKeyDictionary()
-
-    @wraps(function)
-    def remembered(batch: Batch) -> Steps:
-        check_batch(batch)
-        if (steps := known.get(batch)) is None:
-            steps = known[batch] = function(batch)
-        return steps
-
-    return remembered
+# Several estimators often read one batch, so its steps are kept for as long as it lives.
+_IN_ORDER: WeakKeyDictionary[Batch, Steps] = WeakKeyDictionary()
+_TALLIES: WeakKeyDictionary[Batch, Steps] = WeakKeyDictionary()
 
 
-@_once
 def in_order(batch: Batch) -> Steps:
     """One row per step, in time order."""
-    return _numbered(batch, batch.episode)
+    check_batch(batch)
+    if batch not in _IN_ORDER:
+        _IN_ORDER[batch] = _numbered(batch, batch.episode)
+    return _IN_ORDER[batch]
 
 
-@_once
 def tally(batch: Batch) -> Steps:
     """One row per distinct (state, action, next state), with its count and mean reward.
 
     One-step methods need no more, and it is often a thousand times fewer rows. Where there are
     too many kinds of transition for merging to pay, rows are left as they are.
     """
+    check_batch(batch)
     if not batch.discrete or not is_discrete(batch.actions):
         return in_order(batch)
-    state, following, coded = batch.states, batch.next_states, None
-    if not (size := id_range(state)) or following.dtype != np.int64:
-        coded = _numbered(batch)
-        state, following, size = coded.state, coded.successor, coded.size
-    actions, action = np.arange(id_range(batch.actions)), batch.actions
-    if not len(actions):
-        actions, action = encode(batch.actions)
+    if batch not in _TALLIES:
+        counter = _Counter(batch)
+        _TALLIES[batch] = counter.up_to(batch) if counter.pays else counter.numbered
+    return _TALLIES[batch]
 
-    # Numbering a move by its distance keeps the keys few when states only reach their neighbours.
-    move, finals = following - state, np.flatnonzero(batch.terminated)
-    move[finals] = 0
-    lowest = int(move.min())
-    moves = int(move.max()) - lowest + 2  # the extra one is termination
-    if (kinds := size * len(actions) * moves) > 2 * len(batch) + 4096:
-        return _numbered(batch) if coded is None else coded
-    move[finals] = lowest + moves - 1
-    key, count, example = move, np.zeros(kinds), np.zeros(kinds)
-    for rows in _pieces(len(key)):
-        key[rows] += (state[rows] * len(actions) + action[rows]) * moves - lowest
-        np.add.at(count, key[rows], 1.0)
-        example[key[rows]] = batch.rewards[rows]
-    total, squares = _deviations(key, batch.rewards, example)
 
-    seen = np.flatnonzero(count)
-    count, total = count[seen], total[seen]
-    pair, move = np.divmod(seen, moves)
-    state, action = np.divmod(pair, len(actions))
-    survival = move != moves - 1
-    ids, codes = encode(np.concatenate([state, state + survival * (move + lowest)]))
-    return Steps(
-        states=ids if coded is None else coded.states[ids],
-        state=codes[: len(seen)],
-        action=actions[action],
-        reward=example[seen] + total / count,
-        successor=codes[len(seen) :],
-        survival=survival,
-        count=count,
-        weight=count,
-        own_weight=count,
-        spread=np.maximum(squares[seen] - total**2 / count, 0),
-        complete=not batch.truncated.any(),
-    )
+def growing(batch: Batch, sizes: list[int]) -> Iterator[Batch]:
+    """The first episodes of a discrete batch, at rising sizes, with each step tallied only once."""
+    counter = _Counter(batch)
+    for first in map(batch.first_episodes, sizes):
+        if counter.pays:
+            _TALLIES[first] = counter.up_to(first)
+        yield first
+
+
+class _Counter:
+    """Running sums for each kind of step in a batch."""
+
+    def __init__(self, batch: Batch) -> None:
+        self.batch, self.done = batch, 0
+        self.state, self.following = batch.states, batch.next_states
+        self.states = np.arange(id_range(batch.states))
+        if not len(self.states) or self.following.dtype != np.int64:
+            numbered = self.numbered
+            self.states, self.state = numbered.states, numbered.state
+            self.following = numbered.successor
+        self.actions, self.action = np.arange(id_range(batch.actions)), batch.actions
+        if not len(self.actions):
+            self.actions, self.action = encode(batch.actions)
+        # Numbering a move by its distance keeps the kinds few when states reach only neighbours.
+        ranges = [(m.min(), m.max()) for m in map(self._moves, _pieces(0, len(batch)))]
+        self.lowest, highest = int(np.min(ranges)), int(np.max(ranges))
+        self.shape = len(self.states), len(self.actions), highest - self.lowest + 2
+        self.pays = math.prod(self.shape) <= 2 * len(batch) + 4096
+        self.count, self.total, self.squares, self.example = np.zeros(
+            (4, math.prod(self.shape) * self.pays)
+        )
+        self.example.fill(np.nan)
+
+    @cached_property
+    def numbered(self) -> Steps:
+        return _numbered(self.batch)
+
+    def _moves(self, rows: slice, on_termination: int = 0) -> Array:
+        moves = self.following[rows] - self.state[rows]
+        moves[self.batch.terminated[rows]] = on_termination
+        return moves
+
+    def _add(self, rows: slice) -> None:
+        _, actions, moves = self.shape
+        kind = self._moves(rows, self.lowest + moves - 1)
+        kind += (self.state[rows] * actions + self.action[rows]) * moves - self.lowest
+        np.add.at(self.count, kind, 1.0)
+        # Rewards are measured from an example of their kind, so that nothing cancels in a square.
+        rewards, typical = self.batch.rewards[rows], self.example.take(kind)
+        if (differ := np.flatnonzero(rewards != typical)).size:
+            kind, rewards, new = kind[differ], rewards[differ], np.isnan(typical[differ])
+            self.example[kind[new]] = rewards[new]
+            deviation = rewards - self.example.take(kind)
+            np.add.at(self.total, kind, deviation)
+            np.add.at(self.squares, kind, deviation**2)
+
+    def up_to(self, first: Batch) -> Steps:
+        """The tally of the batch's `first` steps, which are no fewer than those last asked for."""
+        for rows in _pieces(self.done, len(first)):
+            self._add(rows)
+        self.done, seen = len(first), np.flatnonzero(self.count > 0)
+        count, total = self.count[seen], self.total[seen]
+        state, action, move = np.unravel_index(seen, self.shape)
+        survival = move != self.shape[2] - 1
+        ids, codes = encode(np.concatenate([state, state + survival * (move + self.lowest)]))
+        return Steps(
+            states=ids if self.state is self.batch.states else self.states[ids],
+            state=codes[: len(seen)],
+            action=self.actions[action],
+            reward=self.example[seen] + total / count,
+            successor=codes[len(seen) :],
+            survival=survival,
+            count=count,
+            weight=count,
+            own_weight=count,
+            spread=np.maximum(self.squares[seen] - total**2 / count, 0),
+            complete=not first.truncated.any(),
+        )
 
 
 def start_counts(batch: Batch, states: Array) -> Array:
@@ -109,19 +144,8 @@ def unmerged(steps: Steps, batch: Batch) -> Steps:
     return replace(path, weight=weight, own_weight=own, pair=kind, counted=steps.counted)
 
 
-def _pieces(length: int) -> list[slice]:
-    return [slice(first, first + PIECE) for first in range(0, length, PIECE)]
-
-
-def _deviations(key: Array, rewards: Array, example: Array) -> tuple[Array, Array]:
-    """Sums of rewards and their squares, measured from one example so that nothing cancels."""
-    total, squares = np.zeros(len(example)), np.zeros(len(example))
-    for rows in _pieces(len(key)):
-        if (rewards[rows] != (typical := example.take(key[rows]))).any():
-            deviation = rewards[rows] - typical
-            np.add.at(total, key[rows], deviation)
-            np.add.at(squares, key[rows], deviation**2)
-    return total, squares
+def _pieces(start: int, stop: int) -> list[slice]:
+    return [slice(first, min(first + PIECE, stop)) for first in range(start, stop, PIECE)]
 
 
 def _numbered(batch: Batch, episode: Array | None = None) -> Steps:

@@ -137,6 +137,8 @@ def _stray_text(column: Array) -> Array:
 
 
 def _missing(column: Array) -> Array:
+    if pd.api.types.infer_dtype(column.ravel("K"), skipna=False) in ("string", "integer"):
+        return np.zeros(len(column), dtype=bool)
     return _any_in_row(~np.isfinite(column) if column.dtype.kind == "f" else pd.isna(column))
 
 

@@ -16,6 +16,7 @@ from ..labels import as_index
 from ..mdp import TabularMDP
 from ..monte_carlo import monte_carlo
 from ..policies import Policy
+from ..tally import growing
 from ..td import batch_td, importance_td, psec_td
 from .progress import progress_bar
 from .trials import Rows, run_trials
@@ -238,8 +239,8 @@ def _errors(
         return np.array(found)
 
     rows = []
-    for size in sampler.sizes:
-        together = stack.first_episodes(size * count)
+    prefixes = growing(stack, [size * count for size in sampler.sizes])
+    for size, together in zip(sampler.sizes, prefixes, strict=True):
         reference = values(truth, size, together) if callable(truth) else truth
         for name, method in methods.items():
             errors = msve(values(method, size, together), reference, weights)

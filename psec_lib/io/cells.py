@@ -65,7 +65,7 @@ class Text:
 
     def __init__(self, name: str, cells: pd.Series) -> None:
         self.name, self.rows = name, cells.index
-        self.codes, distinct = pd.factorize(cells.to_numpy())  # an empty cell has code -1
+        self.codes, distinct = pd.factorize(np.asarray(cells.array))  # code -1 is empty
         self.distinct: list[str] = [cell.strip() for cell in distinct.tolist()]
         if self.distinct and re.fullmatch(r"(np\.\w+|tensor)\([^\[]*\)", self.distinct[0]):
             self.distinct = [" ".join(entries(cell)) for cell in self.distinct]
@@ -171,16 +171,18 @@ class Text:
         return None
 
 
-def decimal_mark(texts: list[Text], separator: str, given: str | None, dots: bool = False) -> str:
-    """The mark that the file's numbers show. `dots` says that other columns have shown a point.
+def check_mark(given: str) -> str:
+    if given not in THOUSANDS:
+        raise ValueError(f"decimal must be '.' or ',', not {given!r}.")
+    return given
+
+
+def decimal_mark(texts: list[Text], separator: str, elsewhere: dict[str, int]) -> str:
+    """The mark that the file's numbers show. `elsewhere` counts the marks in other columns.
 
     Cells such as 1,250 show nothing, and one stray cell must not multiply them all by 1,000.
     """
-    if given is not None:
-        if given not in THOUSANDS:
-            raise ValueError(f"decimal must be '.' or ',', not {given!r}.")
-        return given
-    shown = {".": float(dots), ",": 0.0}
+    shown = {mark: float(elsewhere.get(mark, 0)) for mark in ".,"}
     doubtful: dict[str, list[tuple[int, Text, int]]] = {".": [], ",": []}
     for text in texts:
         marked = [i for i, cell in enumerate(text.distinct) if "." in cell or "," in cell][:1000]

@@ -1,18 +1,22 @@
 """Find the table in a delimited file, as spreadsheets save them."""
 
 import bz2
+import codecs
 import csv
 import gzip
 import io
 import lzma
+import warnings
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, BinaryIO
 
+import numpy as np
 import pandas as pd
 
 Source = str | PathLike[str] | IO[Any]
@@ -28,12 +32,16 @@ OTHER_FORMATS = {
     b"\x89HDF": "an HDF5 file. For a Minari dataset, use Batch.from_minari",
     b"\x1f\x8b": "compressed. Give it a name that ends in .gz",
 }
+# Before version 3.1, pandas' quick ways round floats, and overlook a long row between two chunks.
+EXACT: dict[str, Any] = {"low_memory": False, "float_precision": "round_trip"}
+if tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1):
+    EXACT = {}
 
 
 @dataclass(frozen=True)
 class Delimited:
     name: str
-    data: bytes
+    data: Path | bytes  # a plain file stays on disk
     encoding: str
     header: list[str]
     separator: str
@@ -46,8 +54,7 @@ class Delimited:
         """The header is the first line with the highest score, up to 1, under any separator."""
         name, data, encoding = _contents(source, encoding)
         best: tuple[float, list[str], str, int] | None = None
-        with _explained(name, encoding):
-            lines = io.TextIOWrapper(io.BytesIO(data), encoding, newline="")
+        with _lines(name, data, encoding) as lines:
             for number, line in enumerate(islice(lines, HEADER_SEARCH)):
                 for separator in SEPARATORS if line.strip() else "":
                     names = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
@@ -59,43 +66,88 @@ class Delimited:
             raise ValueError(f"{name} is empty.")
         return cls(name, data, encoding, *best[1:])
 
-    def cells(self, numeric: Collection[int] = ()) -> pd.DataFrame:
-        """The rows that are not blank, indexed by line, with columns numbered from 0.
-
-        Cells are text, except in a `numeric` column that pandas can read whole.
-        """
-        width = len(self.header)
-        with _explained(self.name, self.encoding):
-            lines = io.TextIOWrapper(io.BytesIO(self.data), self.encoding, newline="")
+    @contextmanager
+    def from_header(self) -> Iterator[IO[str]]:
+        with _lines(self.name, self.data, self.encoding) as lines:
             for _ in range(self.above):
                 lines.readline()
-            start = lines.tell()
-            options: dict[str, Any] = {"sep": self.separator, "skipinitialspace": True}
+            yield lines
+
+    def cells(self, decimal: str | None = None, text: Collection[int] = ()) -> pd.DataFrame:
+        """The rows that are not blank, indexed by line, with columns numbered from 0.
+
+        Cells are text. Given a `decimal` mark, pandas types the columns that are not `text`.
+        """
+        width = len(self.header)
+        with self.from_header() as lines:
             # pandas would take extra cells in the first row for an index, and not complain.
+            options: dict[str, Any] = {"sep": self.separator, "skipinitialspace": True}
             pd.read_csv(lines, header=None, nrows=2, dtype=object, **options)
-            lines.seek(start)
-            cells = pd.read_csv(
-                lines, header=0, names=range(width), na_values=[""], keep_default_na=False,
-                dtype={p: object for p in range(width) if p not in numeric}, low_memory=False,
-                skip_blank_lines=False, **options,
-            )  # fmt: skip
-        cells.index += self.above + 2
+        kinds = dict.fromkeys(text if decimal else range(width), object)
+        read = partial(self._read, dtype=kinds or None, decimal=decimal or ".")
+        cells = read()
         # A blank row has no last cell, so only those rows need a closer look.
         if (suspects := cells[width - 1].isna()).any():
-            blank = cells[suspects].map(lambda c: pd.isna(c) or not str(c).strip()).all(axis=1)
-            cells = cells.drop(blank.index[blank])
+            blank = cells[suspects]
+            for position in range(width):
+                column = blank[position]
+                blank = blank[column.isna() | (column.astype(str).str.strip() == "")]
+            cells = cells.drop(blank.index)
+            if decimal and len(blank) and len(cells):  # they turned integers into floats or text
+                skipped = blank.index - self.above - 1
+                cells = read(skiprows=skipped.tolist()).set_axis(cells.index)
         if cells.empty:
             raise ValueError(f"{self.name} has no rows of data under the header {self.header}.")
         return cells
 
+    def as_text(self, columns: Collection[int], rows: pd.Index) -> pd.DataFrame:
+        """Some of the `cells` again, as they are spelt."""
+        return self._read(dtype=object, usecols=list(columns)).loc[rows]
 
-def _contents(source: Source, encoding: str) -> tuple[str, bytes, str]:
+    def _read(self, **options: Any) -> pd.DataFrame:
+        mixed = warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning)
+        with self.from_header() as lines, mixed:
+            # Given a path, pandas reads on several cores.
+            direct = isinstance(self.data, Path) and not self.above
+            cells = pd.read_csv(
+                self.data if direct else lines, sep=self.separator, skipinitialspace=True,
+                header=0, names=range(len(self.header)), na_values=[""], keep_default_na=False,
+                skip_blank_lines=False, encoding=self.encoding, compression=None,
+                **EXACT, **options,
+            )  # fmt: skip
+        cells.index += self.above + 2
+        return cells
+
+    def may_pad_with_zeros(self, decimal: str) -> bool:
+        """Whether some cell may begin like 007, which pandas would read as 7."""
+        if codecs.lookup(self.encoding).name.startswith(("utf-16", "utf-32")):
+            return True
+        mark = ord("." if decimal == self.separator else decimal)
+        signs, edges = (
+            np.isin(np.arange(256), list(characters.encode()))
+            for characters in ("+-", f'\r\n "{self.separator}')
+        )
+        with _bytes(self.data) as stream:
+            while len(text := np.frombuffer(stream.read(2**17), np.uint8)) > 3:
+                digit = text - ord("0") < 10
+                leading = (text[2:-1] == ord("0")) & digit[3:] & (text[1:-2] != mark)
+                before = np.flatnonzero(leading > digit[1:-2]) + 1
+                if edges[text[before - signs[text[before]]]].any():
+                    return True
+                stream.seek(-3, io.SEEK_CUR)
+        return False
+
+
+def _contents(source: Source, encoding: str) -> tuple[str, Path | bytes, str]:
+    data: Path | bytes
     if isinstance(source, str | PathLike):
-        name, data = str(source), Path(source).read_bytes()
-        try:
-            data = UNPACK.get(Path(source).suffix.lower(), bytes)(data)
-        except (OSError, EOFError, ValueError, lzma.LZMAError) as error:
-            raise ValueError(f"{name} cannot be unpacked: {error}") from error
+        name, data = str(source), Path(source).absolute()
+        if data.suffix.lower() in UNPACK or not data.is_file():  # a pipe can be read only once
+            unpack, data = UNPACK.get(data.suffix.lower(), bytes), data.read_bytes()
+            try:
+                data = unpack(data)
+            except (OSError, EOFError, ValueError, lzma.LZMAError) as error:
+                raise ValueError(f"{name} cannot be unpacked: {error}") from error
     elif hasattr(source, "read"):
         name, data = str(getattr(source, "name", "The file")), source.read()
         if isinstance(data, str):
@@ -105,16 +157,23 @@ def _contents(source: Source, encoding: str) -> tuple[str, bytes, str]:
             f"Expected a path or an open file, not a {type(source).__name__}. For a table in "
             "memory, use Batch.from_frame."
         )
+    with _bytes(data) as stream:
+        beginning = stream.read(8)
     for signature, advice in OTHER_FORMATS.items():
-        if data.startswith(signature):
+        if beginning.startswith(signature):
             raise ValueError(f"{name} is {advice}.")
     return name, data, encoding
 
 
+def _bytes(data: Path | bytes) -> BinaryIO:
+    return data.open("rb") if isinstance(data, Path) else io.BytesIO(data)
+
+
 @contextmanager
-def _explained(name: str, encoding: str) -> Iterator[None]:
+def _lines(name: str, data: Path | bytes, encoding: str) -> Iterator[IO[str]]:
     try:
-        yield
+        with io.TextIOWrapper(_bytes(data), encoding, newline="") as lines:
+            yield lines
     except UnicodeError as error:
         raise ValueError(
             f"{name} is not {encoding} text. Save it as CSV UTF-8, or pass its encoding, "

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..checks import Array
 from ..labels import as_column, as_index
-from .cells import Text, decimal_mark, numbers
+from .cells import Text, check_mark, numbers
 from .delimited import Delimited, Source
 from .frames import locate, plain
 
@@ -48,7 +48,7 @@ def read_policy(
         raise ValueError(f"{file.name} has no column of probabilities among {header}.")
     # No probability is in the thousands, so 1,000 is not ambiguous here.
     commas = any("," in cell for text in texts.values() for cell in text.distinct)
-    mark = decimal_mark([], file.separator, decimal or ("," if commas else "."))
+    mark = check_mark(decimal or ("," if commas else "."))
     table = pd.DataFrame(
         {p: text.numbers(mark) for p, text in texts.items()}, cells.index, dtype=float
     )

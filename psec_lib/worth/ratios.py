@@ -67,9 +67,9 @@ def ratios(batch: Batch, policy: Policy, behaviour: Policy | None) -> Ratios | N
         return Ratios(np.exp(np.minimum(logs, 300)), source)
 
     if not batch.discrete:
-        policy, behaviour = (
-            p if p is None else for_steps(p, batch.states, batch.actions) for p in (policy, behaviour)
-        )  # fmt: skip
+        policy = for_steps(policy, batch.states, batch.actions)
+        if behaviour is not None:
+            behaviour = for_steps(behaviour, batch.states, batch.actions)
     steps = in_order(batch)
     actions, state, action, pair = steps.pairs()
     visited, among = encode(state)

@@ -69,10 +69,9 @@ class Attempt:
     def __init__(self, job: Job, report: Connection) -> None:
         self.job, self.report = job, report
         self.support = importlib.import_module("support")
-        self.shell: Any = InteractiveShell.instance(
-            config=Config(HistoryManager={"enabled": False})
-        )
-        self.shell.system = lambda command: None  # a student's pip install is not for this machine
+        self.shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
+        # A student's pip install is not for this machine.
+        self.shell.system = lambda command: None  # type: ignore[method-assign]
         self.namespace = self.shell.user_ns
         self.checked_with: dict[str, dict[str, Any]] = {}
 
