@@ -23,7 +23,7 @@ COMPARISONS: dict[str, list[Callable[[], Iterator[Comparison]]]] = {
     "corners": corners.GROUPS,
     "course": [course.grading],
 }
-SIZES = {
+SIZES: dict[str, tuple[Any, dict[str, Any]]] = {
     "tabular": (scale.tabular, scale.TABULAR),
     "continuous": (scale.continuous, scale.CONTINUOUS),
 }

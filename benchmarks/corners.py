@@ -1,5 +1,6 @@
 """Awkward shapes of input: many actions, many dimensions, slow mixing and one long episode."""
 
+import re
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -182,7 +183,7 @@ def _refused(job: Job) -> None:
     try:
         job()
     except ValueError as error:
-        if "limit" in str(error):
+        if re.search("limit|at most|up to", str(error)):
             return
         raise
     raise AssertionError("The job was not refused.")

@@ -6,13 +6,14 @@ import numpy as np
 
 from .batch import Batch, check_batch
 from .checks import Array, DivergenceError, Seed, generator
-from .continuous.additive import mean_minus_taken, outcomes
+from .continuous.additive import check_size, mean_minus_taken, outcomes
 from .continuous.corrections import SAMPLED_ACTIONS
 from .continuous.features import random_features
 from .continuous.overlap import EXPECTED, MISFIT, check_covered
 from .continuous.ridge import Clipped
 from .continuous.world import LearnedModel
 from .estimate import Estimate, OfStates
+from .function_policies import for_steps
 from .linalg import discounted_sums
 from .model_based import Setting
 from .models import Linear
@@ -60,6 +61,8 @@ def evaluate(batch: Batch, policy: Policy, gamma: float, seed: Seed = 0) -> Esti
     check_batch(batch)
     if batch.discrete:
         return _by_counting(batch, policy, gamma)
+    check_size(for_steps(policy, batch.states, batch.actions), batch.states, SAMPLED_ACTIONS)
+    Linear(random_features(batch.states[:1])).check_size(batch.states)
     with one_thread():
         return _by_blending(Setting.of(batch, policy, gamma), generator(seed))
 

@@ -74,9 +74,9 @@ def reaches(sources: Array, destinations: Array, goals: Array) -> Array:
     size = len(goals)
     first = np.flatnonzero(goals)
     # Search backwards from one extra node that stands for all the goals.
-    rows = np.concatenate([destinations, np.full(len(first), size)])
-    columns = np.concatenate([sources, first])
-    graph = sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=(size + 1, size + 1))
+    rows = np.concatenate([destinations, np.full(len(first), size)], dtype=np.int32)
+    columns = np.concatenate([sources, first], dtype=np.int32)
+    graph = sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), (size + 1, size + 1))
     found = np.zeros(size + 1, dtype=bool)
     found[csgraph.breadth_first_order(graph, size, return_predecessors=False)] = True
     return found[:size]

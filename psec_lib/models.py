@@ -161,8 +161,8 @@ class Linear(Model):
         # Features are usually a lambda, which pickle alone cannot store.
         return _unpickled_linear, (cloudpickle.dumps(self.features), self.ridge)
 
-    def design(self, states: Array) -> Array:
-        """The matrix X, with a row of features for each state."""
+    def check_size(self, states: Array) -> None:
+        """:meta private:"""
         if len(states) > 10_000:
             width = np.size(self.features(states[:1]))
             if len(states) * width > MAX_FEATURE_ENTRIES:
@@ -170,6 +170,10 @@ class Linear(Model):
                     f"{len(states):,} states times {width} features is over the limit of "
                     f"{MAX_FEATURE_ENTRIES:,}. Use fewer features or episodes."
                 )
+
+    def design(self, states: Array) -> Array:
+        """The matrix X, with a row of features for each state."""
+        self.check_size(states)
         return checked_rows("features", self.features(states), states)
 
     def _ridge_for(self, states: Array) -> float | None:
@@ -249,4 +253,6 @@ def as_model(model: Any, batch: Batch) -> Model:
         return Table()
     if not isinstance(model, Model):
         raise ValueError(f"model must be None, a Linear or an MLP, not {model!r}.")
+    if isinstance(model, Linear) and not batch.discrete:
+        model.check_size(batch.states)
     return model

@@ -40,7 +40,9 @@ class System:
     def matrix(self) -> Array:
         """The matrix A as a dense array, for up to 2,000 unknowns."""
         if (size := len(self.vector)) > MAX_DENSE and not isinstance(self._matrix, np.ndarray):
-            raise ValueError(f"This needs a dense matrix: {size} unknowns is over {MAX_DENSE}.")
+            raise ValueError(
+                f"This needs a dense matrix: {size} unknowns is over the limit of {MAX_DENSE}."
+            )
         return dense(self._matrix)
 
     def eigenvalues(self) -> Array:

@@ -7,6 +7,7 @@ from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import pandas as pd
 
 from .batch import Batch, check_batch
 from .checks import Array
@@ -70,25 +71,38 @@ class _Counter:
         ranges = [(m.min(), m.max()) for m in map(self._moves, _pieces(0, len(batch)))]
         self.lowest, highest = int(np.min(ranges)), int(np.max(ranges))
         self.shape = len(self.states), len(self.actions), highest - self.lowest + 2
-        self.pays = math.prod(self.shape) <= 2 * len(batch) + 4096
-        self.count, self.total, self.squares, self.example = np.zeros(
-            (4, math.prod(self.shape) * self.pays)
-        )
+        size, self.listed = math.prod(self.shape), None
+        self.pays = size <= 2 * len(batch) + 4096
+        if not self.pays and size < 2**62 and self._repeats():  # keep sums for the kinds seen only
+            self.listed = encode(self._kinds(slice(None)))
+            size, self.pays = len(self.listed[0]), True
+        self.count, self.total, self.squares, self.example = np.zeros((4, size * self.pays))
         self.example.fill(np.nan)
 
     @cached_property
     def numbered(self) -> Steps:
         return _numbered(self.batch)
 
-    def _moves(self, rows: slice, on_termination: int = 0) -> Array:
+    def _repeats(self) -> bool:
+        """Whether a large batch repeats its steps often, to judge by some of the states."""
+        if len(self.state) < 2**18:
+            return False
+        sample = self._kinds(np.flatnonzero(self.state & 63 == self.state[0] & 63))
+        return 4 * len(pd.unique(sample)) < len(sample)
+
+    def _moves(self, rows: slice | Array, on_termination: int = 0) -> Array:
         moves = self.following[rows] - self.state[rows]
         moves[self.batch.terminated[rows]] = on_termination
         return moves
 
-    def _add(self, rows: slice) -> None:
+    def _kinds(self, rows: slice | Array) -> Array:
         _, actions, moves = self.shape
         kind = self._moves(rows, self.lowest + moves - 1)
         kind += (self.state[rows] * actions + self.action[rows]) * moves - self.lowest
+        return kind
+
+    def _add(self, rows: slice) -> None:
+        kind = self._kinds(rows) if self.listed is None else self.listed[1][rows]
         np.add.at(self.count, kind, 1.0)
         # Rewards are measured from an example of their kind, so that nothing cancels in a square.
         rewards, typical = self.batch.rewards[rows], self.example.take(kind)
@@ -105,7 +119,8 @@ class _Counter:
             self._add(rows)
         self.done, seen = len(first), np.flatnonzero(self.count > 0)
         count, total = self.count[seen], self.total[seen]
-        state, action, move = np.unravel_index(seen, self.shape)
+        kinds = seen if self.listed is None else self.listed[0][seen]
+        state, action, move = np.unravel_index(kinds, self.shape)
         survival = move != self.shape[2] - 1
         ids, codes = encode(np.concatenate([state, state + survival * (move + self.lowest)]))
         return Steps(

@@ -7,16 +7,19 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import jupytext
 import nbclient
 import nbformat
 import pytest
 
 from tools.browser import chromium
+from tools.notebooks.book import Book
 
 pytestmark = pytest.mark.browser
 ROOT = Path(__file__).parents[1]
 SITE = ROOT / "_build/html"
 PAGES = [f"chapters/{path.stem}" for path in sorted(ROOT.glob("chapters/*.md"))] + ["docs/teaching"]
+BOOK = Book()
 PROSE = """() => {
     const copy = document.querySelector('article').cloneNode(true);
     copy.querySelectorAll('pre, code, mjx-container, script, style').forEach(e => e.remove());
@@ -122,9 +125,11 @@ def test_page(page, address, name):
         download = page.locator("a[href$='.ipynb']").get_attribute("href")
         notebook = nbformat.read((SITE / name).parent / download, 4)
         nbformat.validate(notebook)
-        assert sum(cell.cell_type == "code" for cell in notebook.cells) == source.count(
-            "{code-cell}"
-        )
+        code = [cell.source for cell in notebook.cells if cell.cell_type == "code"]
+        chapter = jupytext.reads(source, fmt="md:myst").cells
+        assert all(cell.source.strip() in code for cell in chapter if cell.cell_type == "code")
+        assert sum(cell.startswith("# Your work") for cell in code) == source.count("{exercise}")
+        check_notebooks_number_and_cite_as_the_page_does(page, name, source)
 
     check_a_click_anywhere_on_a_title_folds_that_one_alone(page, source)
     page.evaluate(
@@ -133,6 +138,17 @@ def test_page(page, address, name):
     assert page.locator(".toggle-hidden").count() == 0
     page.wait_for_timeout(200)
     assert page.evaluate(CLIPPED) == []
+
+
+def check_notebooks_number_and_cite_as_the_page_does(page, name, source):
+    assert page.locator("article h1").text_content().startswith(BOOK.title(name)[:12])
+    for target in BOOK.targets.values():
+        if target.page == name:
+            assert target.name in page.locator(f"[id='{target.anchor}']").text_content()[:80]
+    words = " ".join(page.evaluate(PROSE).split())
+    for key in re.findall(r"\{cite:t\}`(\w+)`", source):
+        cited = BOOK.sources[key]
+        assert re.search(rf"{cited.authors.replace('*', '')} .{cited.year}", words), key
 
 
 def check_a_click_anywhere_on_a_title_folds_that_one_alone(page, source):

@@ -73,6 +73,7 @@ def under_way(folder, *options):
     return command, checkpoint, process
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_with_other_workers_to_the_same_table(tmp_path, expected):
     command, checkpoint, process = under_way(tmp_path)
     os.killpg(process.pid, signal.SIGKILL)
@@ -83,6 +84,7 @@ def test_a_killed_run_resumes_with_other_workers_to_the_same_table(tmp_path, exp
     assert (tmp_path / OUTPUT).read_text() == expected and not checkpoint.exists()
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_same_table(tmp_path, expected):
     with local_cluster(2) as cluster, cluster.get_client() as client:
         main([*ARGUMENTS, "--out", str(tmp_path), "--cluster", cluster.scheduler_address])

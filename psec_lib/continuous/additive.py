@@ -21,6 +21,18 @@ from ..steps import Predicted, Steps
 from .dynamics import Dynamics, stepped
 from .features import random_features
 
+MAX_PREDICTED = 75_000_000  # numbers in the predicted states
+
+
+def check_size(policy: FunctionPolicy, states: Array, samples: int) -> None:
+    actions = len(policy.alternatives(states[:1], samples, generator(0))[0])
+    if actions * states.size > MAX_PREDICTED:
+        raise ValueError(
+            f"{len(states):,} steps, times {actions} actions to predict from each, times "
+            f"{states[0].size} coordinates is over the limit of {MAX_PREDICTED:,}. Use fewer "
+            "episodes, or psec_td with correction='error'."
+        )
+
 
 def mean_minus_taken(
     policy: FunctionPolicy, states: Array, taken: Array, samples: int, seed: Seed

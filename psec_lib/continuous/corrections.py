@@ -11,7 +11,7 @@ from ..models import Model
 from ..policies import Policy
 from ..steps import Steps
 from ..tally import in_order
-from .additive import mean_minus_taken, trust, with_predictions
+from .additive import check_size, mean_minus_taken, trust, with_predictions
 from .dynamics import ActionCode, learned_dynamics
 from .overlap import tried_only, with_coverage
 from .tilt import Tilt
@@ -37,6 +37,7 @@ def corrected(
         fitted = (policy_model or Tilt(seed=seed)).fit(batch, policy)
         return importance_weighted(batch, policy, fitted, model, correction)
     policy = for_steps(policy, batch.states, batch.actions)
+    check_size(policy, batch.states, SAMPLED_ACTIONS)
     steps = with_coverage(in_order(batch), policy)
     policy = tried_only(policy, batch.actions)
     actions, weights = mean_minus_taken(policy, batch.states, batch.actions, SAMPLED_ACTIONS, seed)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.transforms import offset_copy
 from PIL import Image
 
 from ..checks import require
@@ -134,8 +135,9 @@ def _image(ax: Axes, alt: str) -> str:
     if ax.get_legend() is None and (labels := ax.get_legend_handles_labels()[1]):
         # Above the axes, a legend never hides data and stays put as a slider moves.
         across = int(canvas_figure.get_figwidth() * 11 / (max(map(len, labels)) + 5))
+        above = offset_copy(ax.transAxes, canvas_figure, y=0.32 if ax.get_title() else 0)
         ax.legend(
-            loc="lower left", bbox_to_anchor=(0, 1.1 if ax.get_title() else 1), frameon=False,
+            loc="lower left", bbox_to_anchor=(0, 1), bbox_transform=above, frameon=False,
             ncols=max(1, across), borderaxespad=0.1, borderpad=0, columnspacing=1.0,
             handletextpad=0.5,
         )  # fmt: skip

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..experiments.summaries import check_columns
+from .tables import exponent_form, number
 
 # Okabe and Ito's colour-blind-safe palette. Markers and dashes repeat the distinction.
 ORANGE, SKY, GREEN, BLUE, RED, PINK = (
@@ -103,7 +104,7 @@ def axes(
         if name in log:
             ax.set(**{f"{name}scale": "log"})
             axis.set_major_locator(_LogTicks())
-            axis.set_major_formatter(ticker.FuncFormatter(_tick_text))
+            axis.set_major_formatter(_LogLabels())
             axis.set_minor_locator(ticker.NullLocator())
     ax.set_xlabel(xlabel, fontsize=11)
     ax.set_ylabel(ylabel, fontsize=11)
@@ -121,12 +122,14 @@ class _LogTicks(ticker.LogLocator):
         )
 
 
-def _tick_text(value: float, _: Any) -> str:
-    if 1e-3 <= value < 1e5:
-        return f"{value:g}"
-    power = int(np.floor(np.log10(value) + 1e-9))
-    lead = "" if round(value / 10.0**power) == 1 else f"{value / 10.0**power:.0f}×"
-    return f"{lead}10" + str(power).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+class _LogLabels(ticker.Formatter):
+    """Plain numbers, unless some tick in view needs a power of ten."""
+
+    def __call__(self, value: float, pos: int | None = None) -> str:
+        low, high = sorted(self.axis.get_view_interval()) if self.axis else (value, value)
+        if (low > 1e-4 and high < 1e6) or 1 <= value <= 10:
+            return number(value)
+        return exponent_form(value, digits=1).removeprefix("1×")
 
 
 def _statistic(summary: pd.DataFrame, statistic: str, floor: float) -> np.ndarray:

@@ -33,8 +33,14 @@ def number(value: float, digits: int = 3) -> str:
         return {"inf": "∞", "-inf": "−∞"}.get(str(float(value)), "–")
     rounded = float(f"{value:.{digits}g}")
     if 0 < abs(rounded) < 1e-4 or abs(rounded) >= 1e7:
-        return f"{rounded:.{digits - 1}e}".replace("-", "−")
+        return exponent_form(rounded, digits)
     return f"{rounded + 0.0:,.10g}".replace("-", "−")
+
+
+def exponent_form(value: float, digits: int) -> str:
+    lead, power = f"{value:.{digits - 1}e}".split("e")
+    raised = str(int(power)).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+    return f"{lead}×10{raised}".replace("-", "−")
 
 
 def table(

@@ -7,15 +7,24 @@ import numpy as np
 from ..checks import require
 from .spaces import as_rows
 
+LIMIT = 300_000_000  # numbers in all the observations
+
 
 def read_minari(dataset: Any) -> dict[str, Any]:
     if isinstance(dataset, str):
         dataset = require("minari", "minari").load_dataset(dataset)
     if not hasattr(dataset, "iterate_episodes"):
         raise ValueError(f"Expected a Minari dataset or its id, not {type(dataset).__name__}.")
-    episodes, ids = [], []
+    episodes: list[tuple[Any, ...]] = []
+    ids = []
     for episode in dataset.iterate_episodes():
         seen, steps = as_rows(dataset.observation_space, episode.observations), len(episode.rewards)
+        width = seen[:1].size
+        if not episodes and (total := getattr(dataset, "total_steps", 0)) * width > LIMIT:
+            raise ValueError(
+                f"{total:,} steps of {width:,} numbers each are over the limit of "
+                f"{LIMIT:,}. Choose some episodes with dataset.filter_episodes."
+            )
         if len(seen) != steps + 1:
             raise ValueError(
                 f"Episode {episode.id} has {len(seen)} observations for {steps} steps. "

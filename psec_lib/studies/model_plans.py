@@ -67,11 +67,18 @@ def _tuned(domain: str, episodes: int) -> Task:
     return {name: best("rivals-tuning", grid, episodes, domain) for name, grid in grids}
 
 
+def no_settings() -> list[Task]:
+    """The main studies' first batches again, with `MLP()` as a user would call it."""
+    names = {"Monte Carlo": "monte_carlo", "TD": "td", "PSEC, additive": "additive"}
+    methods = {name: {"estimator": estimator} for name, estimator in names.items()}
+    return [
+        setting(domain, "first", m, trials, methods) | {"batches": domain}
+        for m, trials in {10: 30, 50: 30, 100: 20, 1000: 5}.items()
+        for domain in DOMAINS
+    ]
+
+
 def rivals() -> list[Task]:
-    defaults = {
-        "TD, default": {"estimator": "td"},
-        "PSEC, additive, default": {"estimator": "additive"},
-    }
     plan = []
     for domain in DOMAINS:
         plan += [
@@ -80,7 +87,6 @@ def rivals() -> list[Task]:
         ]
         plain = {name: main_methods(domain, 50)[name] for name in ("TD", "PSEC, additive")}
         plan += [
-            setting(domain, "first", 50, 12, defaults),
             setting(domain, "fresh", 10, TRIALS[10], {"TD": main_methods(domain, 10)["TD"]}),
             setting(domain, "fresh", 50, TRIALS[50], plain | _tuned(domain, 50)),
         ]

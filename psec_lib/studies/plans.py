@@ -118,6 +118,7 @@ STUDIES |= {
     "later-truth": Study("true values for three more policies", truth_trial, model_plans.truth),
     "rivals-tuning": Study("settings for fitted Q and ratios", value_trial, model_plans.tuning),
     "rivals": Study("the model-free methods at their best", value_trial, model_plans.rivals),
+    "no-settings": Study("MLP(), on the same batches", value_trial, model_plans.no_settings),
     "evaluate": Study("evaluate, on the same batches", evaluate_trial, model_plans.evaluate),
     "tasks-truth": Study(
         "true values on five more tasks", task_truth_trial, model_plans.task_truth

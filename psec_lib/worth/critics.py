@@ -19,7 +19,7 @@ from ..steps import Steps
 from ..tally import in_order
 from .weighted import Critic
 
-FOLDS = 5
+FOLDS, FEW_FOLDS, LARGE = 5, 2, 10**6  # half of a log of over LARGE steps makes a good critic
 MAX_FITTED_STEPS = 20_000  # with features; more would hardly sharpen a critic
 
 
@@ -31,12 +31,13 @@ def cross_fitted(
     rng: np.random.Generator,
 ) -> Critic:
     critic = Critic.constant(sum(bounds) / 2, len(batch))
-    fold = rng.permutation(batch.episodes) % FOLDS
+    folds = FOLDS if len(batch) <= LARGE else FEW_FOLDS
+    fold = rng.permutation(batch.episodes) % folds
     guess: Callable[..., Critic] = partial(_from_features, batch, policy)
     if batch.discrete:
         guess = partial(_from_a_table, in_order(batch).under(policy))
-    for held in range(min(FOLDS, batch.episodes) if batch.episodes > 1 else 0):
-        rows = (fold == held)[batch.episode]
+    for held in range(min(folds, batch.episodes) if batch.episodes > 1 else 0):
+        rows = np.repeat(fold == held, batch.lengths)
         # Any critic is valid. So where the other episodes give none, the constant stays.
         with suppress(ValueError):
             guesses = guess(rows, gamma, bounds, rng)

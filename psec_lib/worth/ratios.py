@@ -14,7 +14,7 @@ from ..labels import encode, is_discrete
 from ..models import Table
 from ..policies import Policy, policy_pieces, probabilities
 from ..shrinkage import departures, shrunk
-from ..tally import in_order
+from ..tally import in_order, tally
 
 PIECE = 2**20  # the most probabilities to hold at once
 
@@ -105,7 +105,7 @@ def fits_the_log(batch: Batch, policy: Policy) -> bool:
     if not batch.discrete:
         policy = for_steps(policy, batch.states, batch.actions)
         return could_have_acted(policy, batch.states, batch.actions)
-    return not departures(in_order(batch).under(policy), policy).any()
+    return not departures(tally(batch).under(policy), policy).any()
 
 
 def near_misses_are_harmless(batch: Batch, policy: Policy, gamma: float) -> bool:
@@ -115,7 +115,7 @@ def near_misses_are_harmless(batch: Batch, policy: Policy, gamma: float) -> bool
     Cauchy–Schwarz it moves the value by at most √(χ² f) standard errors, where f is the share of
     the targets' variance that is due to the actions. That must be under 2.
     """
-    steps = Table().usable(in_order(batch).under(policy))
+    steps = Table().usable(tally(batch).under(policy))
     assert steps.pair is not None and steps.pi is not None
     if not len(steps):
         return False
@@ -124,7 +124,8 @@ def near_misses_are_harmless(batch: Batch, policy: Policy, gamma: float) -> bool
         kappa = shrunk(steps, gamma).kappa
     except FixedPointError:
         return False
-    return bool(2 * np.sqrt(2 * free) * (1 - steps.pi.mean()) <= 4 * kappa)
+    chosen = np.average(steps.pi, weights=steps.count)
+    return bool(2 * np.sqrt(2 * free) * (1 - chosen) <= 4 * kappa)
 
 
 class Weights(NamedTuple):
