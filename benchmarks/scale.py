@@ -16,7 +16,7 @@ from psec_lib.batch import FIELDS
 
 from . import baselines
 from .inputs import fresh, problem
-from .timing import Job, duration, measured
+from .timing import Job, apart, duration, measured
 
 TABULAR = {
     "10 episodes": (16, None),
@@ -25,14 +25,14 @@ TABULAR = {
     "1M, 100,000 states": (100_000, 10**6),
     "10M, 100,000 states": (100_000, 10**7),
 }
-CONTINUOUS = {"10 episodes": (10,), "100,000 steps": (2350,), "1M steps": (23_500,)}
+CONTINUOUS = {"10 episodes": (10,), "10,000 steps": (235,), "200,000 steps": (4700,)}
 
 
 def _cells(jobs: dict[str, Job]) -> dict[str, str]:
     only, cells = os.environ.get("BENCH_ONLY", ""), {}
     for name, job in jobs.items():
         if only in name:
-            elapsed, peak = measured(job)
+            elapsed, peak = apart(partial(measured, job))
             cells[name] = f"{duration(elapsed)}, {peak / 1000:.2f} GB"
     return cells
 
@@ -57,6 +57,7 @@ def tabular(states: int, transitions: int | None) -> dict[str, str]:
         "*numpy: PSEC*": partial(baselines.numpy_td, batch, states, policy),
         "`psec_td`": on_batch(pl.psec_td, policy, 1),
         "`evaluate`": on_batch(pl.evaluate, policy, 1),
+        "`fitted_q`": on_batch(pl.fitted_q, policy, 1),
         "`policy_value`": on_batch(pl.policy_value, policy, 1),
         "`policy_value`, with the behaviour": on_batch(pl.policy_value, policy, 1, policy),
         "`importance_td`": on_batch(pl.importance_td, policy, policy, 1),
@@ -95,7 +96,7 @@ def _readers(batch: pl.Batch) -> dict[str, str]:
         return cells
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "log.csv")
-        batch.to_frame().to_csv(path, index=False)
+        apart(lambda: batch.to_frame().to_csv(path, index=False))
         readers = {"*`pandas.read_csv`*": pd.read_csv, "`from_csv`": pl.Batch.from_csv}
         return cells | _cells({name: partial(read, path) for name, read in readers.items()})
 

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,17 @@ def measured(job: Job) -> tuple[float, float]:
     with suppress(OSError):
         peak = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1e3
     return elapsed, peak
+
+
+def apart(job: Job) -> Any:
+    """Run a job in a forked process, so that memory which it frees is not counted in the next."""
+    context = get_context("fork")
+    received, send = context.Pipe(duplex=False)
+    with send:
+        (process := context.Process(target=lambda: send.send(job()))).start()
+    result = received.recv()
+    process.join()
+    return result
 
 
 def duration(value: float) -> str:
