@@ -198,4 +198,4 @@ class Question:
         terms = doubly_robust(
             batch, self.gamma, ones, Critic.constant(level, len(batch)), self.bounds
         )
-        return terms._replace(method="mean return", reason="These are its own episodes.")
+        return terms._replace(method="mean return", reason="The episodes are its own.")

@@ -8,10 +8,22 @@ const SMALLEST = 0.68;
 function fitFormula(box) {
   const formula = box.querySelector("mjx-container");
   if (!formula || !box.clientWidth) return;
-  // An italic letter leans out of its box, which is no reason to shrink a short formula.
-  if (box.tagName == "SPAN" && box.clientWidth < 180 && !formula.style.zoom) return;
+  // An italic letter leans out of an inline box, so that is measured against its paragraph.
+  const line = box.tagName == "SPAN" && box.closest("p, li, dd, td, th, div");
+  const tooWide = () => overflows(box) && (!line || box.scrollWidth > line.clientWidth - 12);
   formula.style.zoom = "";
-  for (let zoom = 0.96; overflows(box) && zoom >= SMALLEST; zoom -= 0.04) formula.style.zoom = zoom;
+  for (let zoom = 0.96; tooWide() && zoom >= SMALLEST; zoom -= 0.04) formula.style.zoom = zoom;
+}
+
+// Otherwise the full stop after a formula can begin the next line.
+function keepPunctuation(box) {
+  const next = box.nextSibling;
+  if (next?.nodeType != Node.TEXT_NODE || !/^[.,;:)]/.test(next.data)) return;
+  const together = document.createElement("span");
+  together.style.whiteSpace = "nowrap";
+  next.splitText(1);
+  box.before(together);
+  together.append(box, next);
 }
 
 // The headings above each column, from the top row down.
@@ -59,6 +71,7 @@ function fitAll() {
 window.addEventListener("load", async () => {
   await window.MathJax?.startup?.promise;
   await document.fonts.ready;
+  document.querySelectorAll(".bd-article span.math").forEach(keepPunctuation);
   fitAll();
   // Turning the phone or opening a solution changes the article's size.
   const article = document.querySelector(".bd-article");

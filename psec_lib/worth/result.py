@@ -57,7 +57,7 @@ class Worth:
         )
 
     def _repr_html_(self) -> str:
-        return f"<p>{escape(repr(self))}</p>".replace("\n", "<br>")
+        return f'<pre style="white-space: pre-wrap">{escape(repr(self))}</pre>'
 
 
 class Terms(NamedTuple):
@@ -74,7 +74,8 @@ class Terms(NamedTuple):
         return Terms(
             self.value - other.value, self.lower - other.upper, self.upper - other.lower,
             min(self.effective_episodes, other.effective_episodes),
-            f"{self.method}, less {other.method}", f"{self.reason} For the other: {other.reason}",
+            f"{self.method}, less {other.method}",
+            f"First policy: {self.reason}\nSecond policy: {other.reason}",
         )  # fmt: skip
 
     def worth(
@@ -89,6 +90,8 @@ class Terms(NamedTuple):
             reason += " There is no interval, since every return is the same and shows no spread."
         elif np.isfinite(lower) and np.isfinite(upper):
             stderr, below, above = (part.std(ddof=1) / np.sqrt(count) for part in self[:3])
+            if max(below, above) > 1.5 * stderr:
+                reason += " The unknown part is estimated too, and its error widens the interval."
             quantile = stdtrit(count - 1, (1 + level) / 2)
             rounding = 1e-10 * (bounds[1] - bounds[0])
             low = min(lower - quantile * below, value - quantile * stderr) - rounding

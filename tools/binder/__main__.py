@@ -1,4 +1,5 @@
 import sys
+import traceback
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -13,8 +14,8 @@ def passes(name: str, check: Callable[[], str]) -> bool:
     print(f"{name:24}", end="", flush=True)
     try:
         print(check())
-    except AssertionError as failure:
-        print(f"FAILED: {failure}")
+    except AssertionError:
+        print(f"FAILED\n{traceback.format_exc(limit=-1)}")
         return False
     return True
 

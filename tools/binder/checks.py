@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,12 @@ def _shown(cell: dict[str, Any]) -> str:
 
 
 def chapter(browser: Browser, server: Server, book: Book, page: str) -> str:
-    lab, source = Lab(browser, server, book.file_name(page)), book.text(page)
+    # A kernel left running would count against the next chapter's memory.
+    with closing(Lab(browser, server, book.file_name(page))) as lab:
+        return _chapter(lab, page, book.text(page))
+
+
+def _chapter(lab: Lab, page: str, source: str) -> str:
     _solutions_are_folded(lab, source)
     report = lab.run_all()
     _solutions_are_folded(lab, source)
@@ -54,13 +60,12 @@ def chapter(browser: Browser, server: Server, book: Book, page: str) -> str:
             _reads_well(cell, shown)
         if cell["metadata"].get("jupyter", {}).get("source_hidden"):
             expect(shown.locator(".jp-InputPlaceholder")).to_be_visible()
-        if "\nslider(" in cell["source"]:
+        if "\nslider(" in f"\n{cell['source']}":
             times.append(_slide(lab, shown))
             lab.page.screenshot(path=WORK / f"{Path(page).name}.png")
     assert len(times) == source.count("\nslider(")
     assert max(times) < SLIDER_LIMIT, f"A slider took {max(times):.2f} s."
     _imports_only_what_it_installs(lab)
-    lab.close()
     return f"{report}, slowest slider {max(times):.2f} s"
 
 
