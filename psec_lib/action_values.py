@@ -68,6 +68,7 @@ def psec_sarsa(batch: Batch, policy: Policy, gamma: float) -> Estimate:
     move = grouped(rows.state * rows.size + rows.successor)
     sequel = grouped(move * (rows.size + 1) + following + 1)
     chance = np.append(chain.share, 0.0)[following] / np.bincount(sequel)[sequel]
+    del sequel  # at ten million steps, each of these arrays is 80 MB
     count, covered = np.bincount(move), np.bincount(move, chance)
     # A move keeps its count, and shares it out among the next actions that followed it.
     followed = (covered > 0)[move]
@@ -81,6 +82,7 @@ def psec_sarsa(batch: Batch, policy: Policy, gamma: float) -> Estimate:
         ),
         doubtful=rows.uncertain | (rows.per_state(followed & (covered < 1 - 1e-9)[move]) > 0),
     )
+    del following, chance, rho
     return _estimate("PSEC-SARSA", batch, chain, corrected, *chain.solve(corrected), move)
 
 

@@ -46,5 +46,7 @@ def certainty_equivalent(batch: Batch) -> tuple[TabularMDP, Any]:
     model = TabularMDP(np.column_stack(outcomes), starts / starts.sum(), 0.0, steps.states, actions)
     model.uncertain = upstream(steps, 1.0, steps.uncertain)
     shares = counts / np.bincount(pairs.state, counts)[pairs.state]
-    policy = sparse.csr_array((shares, (pairs.state, pairs.action)))
-    return model, policy if steps.size * len(actions) > MAX_TABLE else policy.toarray()
+    if (size := steps.size * len(actions)) > MAX_TABLE:
+        return model, sparse.csr_array((shares, (pairs.state, pairs.action)))
+    cells = pairs.state * len(actions) + pairs.action
+    return model, np.bincount(cells, shares, size).reshape(steps.size, -1)

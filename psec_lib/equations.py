@@ -40,9 +40,11 @@ def td_equations(steps: Steps, gamma: float, lam: float = 0.0) -> Equations:
         return Equations(visits, one_step, one_step, steps.per_state(steps.weight * reward))
 
     # With traces, each step's error also reaches earlier states, through every weight on the way.
-    spread = credit(steps, steps.trace_decay(gamma, lam))
+    one_step = stored(one_step)  # with its repeated entries summed, to save memory
     own = one_hot(steps.state, steps.size, steps.own_weight)
     differences = aslinearoperator(own - one_hot(steps.successor, steps.size, onward))
+    del own, onward
+    spread = credit(steps, steps.trace_decay(gamma, lam))
     return Equations(visits, one_step, spread @ differences, spread @ (steps.weight * reward))
 
 

@@ -53,7 +53,23 @@ def encode(column: Array) -> tuple[Array, Array]:
             ranks = pd.DataFrame(column).groupby(list(range(column.shape[1]))).ngroup().to_numpy()
         rows, codes = examples(ranks)
         return column[rows], codes
+    bits = len(column).bit_length()
+    if column.dtype == np.int64 and bits > 17 and not column.view(np.uint64).max() >> (63 - bits):
+        return _encode_by_sorting(column, bits)
     codes, distinct = pd.factorize(column, sort=True)
+    return distinct, codes
+
+
+def _encode_by_sorting(keys: Array, bits: int) -> tuple[Array, Array]:
+    """With each row's number in its key's low bits, a plain sort beats hashing and `argsort`."""
+    keys = keys << bits
+    keys |= np.arange(len(keys))
+    keys.sort()
+    rows = keys & (2**bits - 1)
+    keys >>= bits
+    firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
+    distinct, codes = keys[firsts], keys
+    codes[rows] = np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(keys)))
     return distinct, codes
 
 

@@ -120,11 +120,10 @@ def sparse_solver(matrix: sparse.coo_array) -> Solve:
     """
     size = matrix.shape[0]
     rows, columns = matrix.coords
-    offset = rows - columns
-    width = int(max(offset.max(), -offset.min()))
+    width = int(np.abs(rows - columns).max())
     if width <= 32 or size <= MAX_SMALL:
         height = 3 * width + 1
-        position = columns.astype(np.intp) * height + 2 * width + offset
+        position = columns.astype(np.intp) * height + 2 * width + rows - columns
         band = np.bincount(position, matrix.data, size * height).reshape(size, height).T
         factors, pivots, info = lapack.dgbtrf(band, width, width, overwrite_ab=True)
         if info:

@@ -29,17 +29,20 @@ def in_order(batch: Batch) -> Steps:
     return _IN_ORDER[batch]
 
 
-def tally(batch: Batch) -> Steps:
+def tally(batch: Batch, sort: bool = True) -> Steps:
     """One row per distinct (state, action, next state), with its count and mean reward.
 
     One-step methods need no more, and it is often a thousand times fewer rows. Where there are
-    too many kinds of transition for merging to pay, rows are left as they are.
+    too many kinds of transition for merging to pay, rows are left as they are. Scattered
+    ones can be merged only by a `sort`, which pays if a table is then to be solved.
     """
     check_batch(batch)
     if not batch.discrete or not is_discrete(batch.actions):
         return in_order(batch)
     if batch not in _TALLIES:
-        counter = _Counter(batch)
+        counter = _Counter(batch, sort)
+        if not (counter.pays or sort):
+            return counter.numbered
         _TALLIES[batch] = counter.up_to(batch) if counter.pays else counter.numbered
     return _TALLIES[batch]
 
@@ -56,7 +59,7 @@ def growing(batch: Batch, sizes: list[int]) -> Iterator[Batch]:
 class _Counter:
     """Running sums for each kind of step in a batch."""
 
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self, batch: Batch, sort: bool = True) -> None:
         self.batch, self.done = batch, 0
         self.state, self.following = batch.states, batch.next_states
         self.states = np.arange(id_range(batch.states))
@@ -68,13 +71,14 @@ class _Counter:
         if not len(self.actions):
             self.actions, self.action = encode(batch.actions)
         # Numbering a move by its distance keeps the kinds few when states reach only neighbours.
-        ranges = [(m.min(), m.max()) for m in map(self._moves, _pieces(0, len(batch)))]
-        self.lowest, highest = int(np.min(ranges)), int(np.max(ranges))
+        pieces = map(self._moves, _pieces(0, len(batch)))
+        ends = [int(end) for moves in pieces for end in (moves.min(), moves.max())]
+        self.lowest, highest = min(ends), max(ends)
         self.shape = len(self.states), len(self.actions), highest - self.lowest + 2
         size, self.listed = math.prod(self.shape), None
         self.pays = size <= 2 * len(batch) + 4096
-        if not self.pays and size < 2**62 and self._repeats():  # keep sums for the kinds seen only
-            self.listed = encode(self._kinds(slice(None)))
+        if sort and not self.pays and size < 2**62 and self._repeats():
+            self.listed = encode(self._kinds(slice(None)))  # sums are kept for these alone
             size, self.pays = len(self.listed[0]), True
         self.count, self.total, self.squares, self.example = np.zeros((4, size * self.pays))
         self.example.fill(np.nan)
@@ -106,12 +110,11 @@ class _Counter:
         np.add.at(self.count, kind, 1.0)
         # Rewards are measured from an example of their kind, so that nothing cancels in a square.
         rewards, typical = self.batch.rewards[rows], self.example.take(kind)
-        if (differ := np.flatnonzero(rewards != typical)).size:
-            kind, rewards, new = kind[differ], rewards[differ], np.isnan(typical[differ])
-            self.example[kind[new]] = rewards[new]
-            deviation = rewards - self.example.take(kind)
-            np.add.at(self.total, kind, deviation)
-            np.add.at(self.squares, kind, deviation**2)
+        if (rewards != typical).any():
+            self.example[kind] = np.where(np.isnan(typical), rewards, typical)
+            if (deviation := rewards - self.example.take(kind)).any():
+                np.add.at(self.total, kind, deviation)
+                np.add.at(self.squares, kind, deviation**2)
 
     def up_to(self, first: Batch) -> Steps:
         """The tally of the batch's `first` steps, which are no fewer than those last asked for."""

@@ -57,7 +57,7 @@ def batch_td(
         array([0.5, 0.5])
     """
     model = as_model(model, batch)
-    steps = model.usable(_rows(batch, lam))
+    steps = model.usable(_rows(batch, lam, model))
     return fixed_point(f"Batch TD({lam:g})", batch, steps, gamma, lam, model, solver, weighting)
 
 
@@ -131,7 +131,7 @@ def psec_td(
     if correction == "shrunk":
         return _shrunk(batch, policy, gamma, model, solver, weighting)
     if batch.discrete:
-        steps, pi = _usable_under(policy, _rows(batch, lam), model, correction)
+        steps, pi = _usable_under(policy, _rows(batch, lam, model), model, correction)
         rho = pi / pi_hat(steps)
         steps = steps.weighted(rho, on=correction, counted=True)
     else:
@@ -186,7 +186,7 @@ def importance_td(
     check_fraction("lam", lam)
     if batch.discrete:
         logged = behaviour is None and batch.propensities is not None
-        rows = in_order(batch) if logged else _rows(batch, lam)
+        rows = in_order(batch) if logged else _rows(batch, lam, model)
         steps, pi = _usable_under(policy, rows, model, correction)
         if behaviour is not None:
             steps = steps.weighted(pi / _behaviour_probability(steps, behaviour), on=correction)
@@ -220,10 +220,10 @@ def _shrunk(
     return replace(estimate, _fit=estimate._fit._replace(stderr=errors))
 
 
-def _rows(batch: Batch, lam: float) -> Steps:
+def _rows(batch: Batch, lam: float, model: Model) -> Steps:
     """Traces need the steps in time order. Without them, counts are enough."""
     check_fraction("lam", lam)
-    return in_order(batch) if lam else tally(batch)
+    return in_order(batch) if lam else tally(batch, sort=model.tabular)
 
 
 def _usable_under(
