@@ -25,8 +25,7 @@ def grading() -> Iterator[Comparison]:
                 kind = "student" if number < BLANK else "solution"
                 notebook = json.loads((built / kind / f"{source.stem}.ipynb").read_bytes())
                 if number % (CLASS // HANGING) == BLANK:
-                    last = [cell for cell in notebook["cells"] if cell["cell_type"] == "code"][-1]
-                    last["source"] = "while True: pass"
+                    notebook["cells"].insert(0, {"cell_type": "code", "source": "while True: pass"})
                 (folder / f"{number}.ipynb").write_text(json.dumps(notebook), encoding="utf-8")
             started = time.perf_counter()
             table = grades(mark_all(built, folder))

@@ -44,7 +44,7 @@ def apart(job: Job) -> Any:
 
 
 def duration(value: float) -> str:
-    return f"{value:.3g} s" if value >= 1 else f"{1000 * value:.3g} ms"
+    return f"{value:.3g} s" if value >= 0.9995 else f"{1000 * value:.3g} ms"
 
 
 def compared(name: str, ours: Job, baseline: str, theirs: Job) -> Comparison:

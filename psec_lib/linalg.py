@@ -1,6 +1,7 @@
 """Numerical routines with no reinforcement learning in them."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
@@ -104,11 +105,12 @@ def right_singular(matrix: Array, weights: Array, scale: Array) -> tuple[Array, 
 
 
 def dense_solver(matrix: Array) -> Solve:
-    """Factorise a matrix scaled to have terms near 1, unless it is singular but for rounding."""
-    factors, pivots, info = lapack.dgetrf(matrix)
-    if info or not lapack.dgecon(factors, 1.0)[0] > 1e-12:
-        raise FixedPointError(SINGULAR)
-    return lambda rhs: lapack.dgetrs(factors, pivots, rhs)[0]
+    """A solver for a matrix scaled to have terms near 1, unless it is singular but for rounding."""
+    # Not SciPy's LU: its threads wait for NumPy's, which takes longer than a small solve does.
+    with suppress(np.linalg.LinAlgError):
+        if np.linalg.norm(np.linalg.inv(matrix), 1) < 1e12:
+            return partial(np.linalg.solve, matrix)
+    raise FixedPointError(SINGULAR)
 
 
 def sparse_solver(matrix: sparse.coo_array) -> Solve:

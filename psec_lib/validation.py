@@ -137,9 +137,11 @@ def _stray_text(column: Array) -> Array:
 
 
 def _missing(column: Array) -> Array:
-    if pd.api.types.infer_dtype(column.ravel("K"), skipna=False) in ("string", "integer"):
+    if column.dtype.kind == "f":
+        return _any_in_row(~np.isfinite(column))
+    if pd.api.types.infer_dtype(column.ravel(), skipna=False) in ("string", "integer"):
         return np.zeros(len(column), dtype=bool)
-    return _any_in_row(~np.isfinite(column) if column.dtype.kind == "f" else pd.isna(column))
+    return _any_in_row(pd.isna(column))
 
 
 def _any_in_row(mask: Array) -> Array:
