@@ -42,6 +42,7 @@ def tabular(states: int, transitions: int | None) -> dict[str, str]:
     policy = mdp.uniform_policy()
     cells = _cells({"`mdp.sample`": lambda: mdp.sample(policy, episodes, 0)})
     batch = mdp.sample(policy, episodes, 0)
+    other = 0.9 * policy + 0.1 * np.eye(mdp.n_actions)[0]
     plane = pl.Linear(lambda s: np.column_stack([np.ones(len(s)), s // 4 % 4, s % 4]))
 
     def on_batch(estimator: Any, *arguments: Any) -> Job:
@@ -59,7 +60,7 @@ def tabular(states: int, transitions: int | None) -> dict[str, str]:
         "`evaluate`": on_batch(pl.evaluate, policy, 1),
         "`fitted_q`": on_batch(pl.fitted_q, policy, 1),
         "`policy_value`": on_batch(pl.policy_value, policy, 1),
-        "`policy_value`, with the behaviour": on_batch(pl.policy_value, policy, 1, policy),
+        "`policy_value`, off-policy": on_batch(pl.policy_value, other, 1, policy),
         "`importance_td`": on_batch(pl.importance_td, policy, policy, 1),
         "*numpy: Monte Carlo*": partial(baselines.numpy_monte_carlo, batch, states),
         "`monte_carlo`": on_batch(pl.monte_carlo, 1),

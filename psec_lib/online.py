@@ -74,28 +74,29 @@ def _run_traces(rows: Iterator[Any], values: list[float], decay: float, offline:
     Every trace fades by the same factor, so a state's pending update is its trace times a
     running sum of errors that all states share. It is paid only when the state is next read.
     """
-    # state -> [its trace over `fade`, its step size, the running sum when it was last paid]
-    eligible: dict[int, list[float]] = {}
+    # state -> (its trace over `fade`, its step size, the running sum when it was last paid)
+    eligible: dict[int, tuple[float, float, float]] = {}
     fade, total = 1.0, 0.0
     read: dict[int, float] | None = {} if offline else None
     for state, successor, discount, reward, rate, continues in rows:
-        for visited in (state, successor):
-            if read is not None and visited not in read:
-                read[visited] = values[visited]
-            if (entry := eligible.get(visited)) is not None:
-                values[visited] += entry[0] * entry[1] * (total - entry[2])
-                entry[2] = total
-        seen = values if read is None else read
-        error = reward + discount * seen[successor] - seen[state]
-        trace = eligible[state][0] if state in eligible else 0.0
-        eligible[state] = [trace + 1 / fade, rate, total]
-        total += fade * error
+        here, ahead, trace = values[state], values[successor], 1 / fade
+        if successor in eligible:
+            weight, step, paid = eligible[successor]
+            ahead += weight * step * (total - paid)
+        if state in eligible:
+            weight, step, paid = eligible[state]
+            values[state] = here = here + weight * step * (total - paid)
+            trace += weight
+        if read is not None:
+            here, ahead = read.setdefault(state, here), read.setdefault(successor, ahead)
+        eligible[state] = trace, rate, total
+        total += fade * (reward + discount * ahead - here)
         fade *= decay
         if fade < 1e-3 or not continues:  # rescale before the shared sum loses precision
             for visited, (trace, step, paid) in eligible.items():
                 values[visited] += trace * step * (total - paid)
             kept = eligible.items() if continues else ()
-            eligible = {s: [e[0] * fade, e[1], 0.0] for s, e in kept if e[0] * fade > 1e-18}
+            eligible = {s: (e[0] * fade, e[1], 0.0) for s, e in kept if e[0] * fade > 1e-18}
             fade, total = 1.0, 0.0
             if read and not continues:
                 read.clear()
@@ -162,7 +163,7 @@ def online_psec(
     path, values = _start(batch, gamma, initial)
     start, path = np.array(values), path.under(policy)
     assert path.pair is not None and path.pi is not None
-    action_values: dict[int, float] = {}
+    action_values: list[float | None] = [None] * (path.pair.max() + 1)
     tried = [0.0] * path.size
     extra = path.pair, path.pi, _rates(path.pair, step_size)
     for state, successor, discount, reward, pair, chance, rate in _rows(
@@ -170,7 +171,7 @@ def online_psec(
     ):
         if not chance:
             continue
-        if (old := action_values.get(pair)) is None:
+        if (old := action_values[pair]) is None:
             # Starting at the average leaves the average unchanged.
             old = values[state]
             tried[state] += chance

@@ -1,8 +1,6 @@
 """Cross-fitting: each episode is judged by action values that were fitted to the others."""
 
-from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 
 import numpy as np
 
@@ -15,8 +13,7 @@ from ..labels import examples, find
 from ..models import Linear, Table
 from ..policies import Policy
 from ..shrinkage import shrunk
-from ..steps import Steps
-from ..tally import in_order
+from ..tally import in_order, tally
 from .weighted import Critic
 
 FOLDS, FEW_FOLDS, LARGE = 5, 2, 10**6  # half of a log of over LARGE steps makes a good critic
@@ -33,38 +30,38 @@ def cross_fitted(
     critic = Critic.constant(sum(bounds) / 2, len(batch))
     folds = FOLDS if len(batch) <= LARGE else FEW_FOLDS
     fold = rng.permutation(batch.episodes) % folds
-    guess: Callable[..., Critic] = partial(_from_features, batch, policy)
-    if batch.discrete:
-        guess = partial(_from_a_table, in_order(batch).under(policy))
+    guess = _from_a_table if batch.discrete else _from_features
     for held in range(min(folds, batch.episodes) if batch.episodes > 1 else 0):
         rows = np.repeat(fold == held, batch.lengths)
         # Any critic is valid. So where the other episodes give none, the constant stays.
         with suppress(ValueError):
-            guesses = guess(rows, gamma, bounds, rng)
+            guesses = guess(batch, policy, rows, gamma, bounds, rng)
             for column, values in zip(critic, guesses, strict=True):
                 column[rows] = values
     return critic
 
 
 def _from_a_table(
-    steps: Steps, rows: Array, gamma: float, bounds: tuple[float, float], rng: np.random.Generator
-) -> Critic:
-    others = Table().usable(steps.select(~rows))
-    assert steps.pair is not None and others.pair is not None and others.pi is not None
-    fit = shrunk(others, gamma)
-    first = examples(others.pair)[0]
-    pairs, state, q = (
-        others.pair[first],
-        others.state[first],
-        fit.action_values[first].clip(*bounds),
-    )
-    seen = others.per_state(others.count) > 0
-    common = np.where(seen, fit.common, np.mean(fit.common[others.state])).clip(*bounds)
-    mean = common + np.bincount(state, others.pi[first] * (q - common[state]), steps.size)
+    batch: Batch, policy: Policy, rows: Array, gamma: float,
+    bounds: tuple[float, float], rng: np.random.Generator,
+) -> Critic:  # fmt: skip
+    others = Table().usable(tally(batch.select_episodes(~rows[batch.starts])).under(policy))
+    assert others.pi is not None
+    fit, (actions, state, action, pair) = shrunk(others, gamma), others.pairs()
+    first = examples(pair)[0]
+    q = fit.action_values[first].clip(*bounds)
+    # The extra last entry is for a state that the others never visited.
+    typical = np.average(fit.common[others.state], weights=others.count)
+    common = np.append(np.where(others.per_state(others.count) > 0, fit.common, typical), typical)
+    common = common.clip(*bounds)
+    mean = common + np.bincount(state, others.pi[first] * (q - common[state]), len(common))
     least, most = common.copy(), common.copy()
     np.minimum.at(least, state, q)
     np.maximum.at(most, state, q)
-    here, position = steps.state[rows], find(pairs, steps.pair[rows])
+
+    path, width = in_order(batch), len(actions) + 1
+    here = find(others.states, path.states)[path.state[rows]]
+    position = find(state * width + action, here * width + find(actions, batch.actions[rows]))
     return Critic(
         np.where(position >= 0, q[position], common[here]), mean[here], least[here], most[here]
     )

@@ -54,13 +54,13 @@ def doubly_robust(
     centred = luck - luck.mean()
     share = np.clip(centred @ plain / (centred @ centred), 0, 1) if centred.any() else 0.0
     value, (low, high) = plain - share * luck, bounds
-    least, most = (critic.mean + share * (end - critic.mean) for end in critic[2:])
-    return Terms(
-        value,
-        value + summed(lost * (low - most) + cut * (low - critic.mean)),
-        value + summed(lost * (high - least) + cut * (high - critic.mean)),
-        effective_size(after[batch.ends]), "doubly robust", "",
-    )  # fmt: skip
+
+    def limit(bound: float, furthest: Array) -> Array:
+        gaps = summed((lost + cut) * (bound - critic.mean))
+        return np.asarray(value + gaps - share * summed(lost * (furthest - critic.mean)))
+
+    lower, upper = limit(low, critic.most), limit(high, critic.least)
+    return Terms(value, lower, upper, effective_size(after[batch.ends]), "doubly robust", "")
 
 
 def importance(batch: Batch, gamma: float, weights: Weights) -> Array:
