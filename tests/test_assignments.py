@@ -15,16 +15,16 @@ from tools.grade import grades, mark_all
 pytestmark = pytest.mark.slow
 NAMES = [source.stem for source in SOURCES]
 THROUGH_TERMINAL = ("0.0 if step.terminated else V[step.next_state]", "V[step.next_state]")
-BORROW = """
-import psec_lib
-def first_visit(episodes, n_states, gamma):
+FIRST_VISIT = "def first_visit(episodes, n_states, gamma):"
+BORROW = f"""{FIRST_VISIT}
+    import psec_lib
     steps = [step for episode in episodes for step in episode]
     cut = [step is episode[-1] for episode in episodes for step in episode]
     return psec_lib.monte_carlo(psec_lib.Batch(*zip(*steps), cut), gamma).predict(range(n_states))
-def td0("""
+"""
 # For each assignment: {mistake: (right code, wrong code, the questions that must score 0)}
 MISTAKES = {
-    "1": {"terminal": (*THROUGH_TERMINAL, ["q4"]), "library": ("def td0(", BORROW, ["q3"])},
+    "1": {"terminal": (*THROUGH_TERMINAL, ["q4"]), "library": (FIRST_VISIT, BORROW, ["q3"])},
     "2": {"traces": ("z[:] = 0", "pass", ["q4"])},
     "3": {"terminal": (*THROUGH_TERMINAL, ["q3"])},
     "4": {
