@@ -10,8 +10,8 @@ function fitFormula(box) {
   if (!formula || !box.clientWidth) return;
   // An italic letter leans out of an inline box, so that is measured against its paragraph.
   const line = box.tagName == "SPAN" && box.closest("p, li, dd, td, th, div");
-  // A table's column is only as wide as its contents, and the table is stacked if they do not fit.
-  if (line && box.closest("table:not(.stacked)")) return void (formula.style.zoom = "");
+  // A table's column may be no wider than the short formula that it holds.
+  if (line && box.closest("table") && box.scrollWidth < 120 && !formula.style.zoom) return;
   const tooWide = () => overflows(box) && (!line || box.scrollWidth > line.clientWidth - 12);
   formula.style.zoom = "";
   for (let zoom = 0.96; tooWide() && zoom >= SMALLEST; zoom -= 0.04) formula.style.zoom = zoom;
