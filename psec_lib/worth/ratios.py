@@ -12,11 +12,9 @@ from ..continuous.overlap import could_have_acted
 from ..function_policies import DeterministicPolicy, for_steps, with_density
 from ..labels import encode, is_discrete
 from ..models import Table
-from ..policies import Policy, policy_pieces, probabilities
+from ..policies import PIECE, Policy, policy_pieces, probabilities
 from ..shrinkage import departures, shrunk
 from ..tally import in_order, tally
-
-PIECE = 2**20  # the most probabilities to hold at once
 
 
 class Tables(NamedTuple):
