@@ -11,8 +11,9 @@ import pandas as pd
 from .checks import Array, check_count
 from .io.csv_file import read_csv
 from .io.delimited import Source
-from .io.frames import Columns, Labels, read_frame
+from .io.frames import read_frame, write_frame
 from .io.minari_dataset import read_minari
+from .io.roles import Columns, Labels
 from .labels import is_discrete
 from .validation import validated
 
@@ -65,13 +66,8 @@ class Batch:
         *,
         row_names: Any = None,
     ) -> None:
-        if truncated is None:
-            truncated = np.zeros(np.shape(terminated), dtype=bool)
-        columns = states, actions, rewards, next_states, terminated, truncated
-        given = dict(zip(FIELDS, columns, strict=False))
-        if propensities is not None:
-            given["propensities"] = propensities
-        self._store(validated(given, row_names))
+        columns = states, actions, rewards, next_states, terminated, truncated, propensities
+        self._store(validated(row_names, **dict(zip(FIELDS, columns, strict=True))))
 
     def _store(self, columns: Sequence[Array]) -> None:
         for name, column in zip_longest(FIELDS, columns):
@@ -145,7 +141,8 @@ class Batch:
             encoding: Needed only if the file is not UTF-8.
             one_step: As for `from_frame`.
         """
-        return cls(**read_csv(path, columns, labels, decimal, encoding, one_step))
+        read = read_csv(path, columns, labels, decimal, encoding, one_step)
+        return cls.unchecked(*validated(**read, copy=False))
 
     @classmethod
     def from_minari(cls, dataset: Any) -> "Batch":
@@ -228,16 +225,8 @@ class Batch:
     def to_frame(self) -> pd.DataFrame:
         """The batch as a table that `from_frame` reads back. Vectors take one column per entry."""
         episode = self.episode
-        table = {"episode": episode, "step": np.arange(len(self)) - self.starts[episode]}
-        for field in FIELDS:
-            name, column = field.replace("ies", "y").removesuffix("s"), getattr(self, field)
-            if column is None:
-                continue
-            if column.ndim == 1:
-                table[name] = column
-            else:
-                table |= {f"{name}_{i}": entry for i, entry in enumerate(column.T)}
-        return pd.DataFrame(table)
+        step = np.arange(len(self)) - self.starts[episode]
+        return write_frame(episode, step, [getattr(self, name) for name in FIELDS])
 
 
 def check_batch(batch: Any) -> None:

@@ -55,22 +55,26 @@ def encode(column: Array) -> tuple[Array, Array]:
         return column[rows], codes
     bits = len(column).bit_length()
     if column.dtype == np.int64 and bits > 17 and not column.view(np.uint64).max() >> (63 - bits):
-        return _encode_by_sorting(column, bits)
+        distinct, firsts, rows = sorted_with_rows(codes := column.copy())
+        codes[rows] = np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(rows)))
+        return distinct, codes
     codes, distinct = pd.factorize(column, sort=True)
     return distinct, codes
 
 
-def _encode_by_sorting(keys: Array, bits: int) -> tuple[Array, Array]:
-    """With each row's number in its key's low bits, a plain sort beats hashing and `argsort`."""
-    keys = keys << bits
-    keys |= np.arange(len(keys))
+def sorted_with_rows(keys: Array) -> tuple[Array, Array, Array]:
+    """Sort keys in place. It gives the distinct ones, where each begins, and where all came from.
+
+    With each row's number in its key's low bits, a plain sort beats hashing and `argsort`.
+    """
+    bits = len(keys).bit_length()
+    keys <<= bits
+    keys |= (rows := np.arange(len(keys)))
     keys.sort()
-    rows = keys & (2**bits - 1)
+    np.bitwise_and(keys, 2**bits - 1, out=rows)
     keys >>= bits
     firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
-    distinct, codes = keys[firsts], keys
-    codes[rows] = np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(keys)))
-    return distinct, codes
+    return keys[firsts], firsts, rows
 
 
 def examples(keys: Array) -> tuple[Array, Array]:

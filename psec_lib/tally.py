@@ -1,20 +1,16 @@
 """Turn a batch into `Steps`: one row a step, or one row for each kind of step."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import pandas as pd
 
 from .batch import Batch, check_batch
 from .checks import Array
 from .labels import encode, find, id_range, is_discrete
+from .merging import Kinds, RunningSums, merged_by_sorting
 from .steps import Steps
-
-PIECE = 2**14  # rows that stay in the processor's cache
 
 # Several estimators often read one batch, so its steps are kept for as long as it lives.
 _IN_ORDER: WeakKeyDictionary[Batch, Steps] = WeakKeyDictionary()
@@ -25,120 +21,35 @@ def in_order(batch: Batch) -> Steps:
     """One row per step, in time order."""
     check_batch(batch)
     if batch not in _IN_ORDER:
-        _IN_ORDER[batch] = _numbered(batch, batch.episode)
+        _IN_ORDER[batch] = _numbered(batch)
     return _IN_ORDER[batch]
 
 
 def tally(batch: Batch, sort: bool = True) -> Steps:
     """One row per distinct (state, action, next state), with its count and mean reward.
 
-    One-step methods need no more, and it is often a thousand times fewer rows. Where there are
-    too many kinds of transition for merging to pay, rows are left as they are. Scattered
-    ones can be merged only by a `sort`, which pays if a table is then to be solved.
+    One-step methods need no more, and it is often a thousand times fewer rows. Where too few
+    steps are alike for merging to pay, they are left in order. If states lead far and wide, merging
+    takes a `sort`, which pays only if a table is then to be solved.
     """
     check_batch(batch)
     if not batch.discrete or not is_discrete(batch.actions):
         return in_order(batch)
     if batch not in _TALLIES:
-        counter = _Counter(batch, sort)
-        if not (counter.pays or sort):
-            return counter.numbered
-        _TALLIES[batch] = counter.up_to(batch) if counter.pays else counter.numbered
-    return _TALLIES[batch]
+        if (kinds := _kinds(batch)).few:
+            _TALLIES[batch] = RunningSums(kinds).up_to(batch)
+        elif sort and kinds.worth_sorting:
+            _TALLIES[batch] = merged_by_sorting(kinds)
+    return _TALLIES[batch] if batch in _TALLIES else in_order(batch)
 
 
 def growing(batch: Batch, sizes: list[int]) -> Iterator[Batch]:
     """The first episodes of a discrete batch, at rising sizes, with each step tallied only once."""
-    counter = _Counter(batch)
+    sums = RunningSums(kinds) if (kinds := _kinds(batch)).few else None
     for first in map(batch.first_episodes, sizes):
-        if counter.pays:
-            _TALLIES[first] = counter.up_to(first)
+        if sums is not None:
+            _TALLIES[first] = sums.up_to(first)
         yield first
-
-
-class _Counter:
-    """Running sums for each kind of step in a batch."""
-
-    def __init__(self, batch: Batch, sort: bool = True) -> None:
-        self.batch, self.done = batch, 0
-        self.state, self.following = batch.states, batch.next_states
-        self.states = np.arange(id_range(batch.states))
-        if not len(self.states) or self.following.dtype != np.int64:
-            numbered = self.numbered
-            self.states, self.state = numbered.states, numbered.state
-            self.following = numbered.successor
-        self.actions, self.action = np.arange(id_range(batch.actions)), batch.actions
-        if not len(self.actions):
-            self.actions, self.action = encode(batch.actions)
-        # Numbering a move by its distance keeps the kinds few when states reach only neighbours.
-        pieces = map(self._moves, _pieces(0, len(batch)))
-        ends = [int(end) for moves in pieces for end in (moves.min(), moves.max())]
-        self.lowest, highest = min(ends), max(ends)
-        self.shape = len(self.states), len(self.actions), highest - self.lowest + 2
-        size, self.listed = math.prod(self.shape), None
-        self.pays = size <= 2 * len(batch) + 4096
-        if sort and not self.pays and size < 2**62 and self._repeats():
-            self.listed = encode(self._kinds(slice(None)))  # sums are kept for these alone
-            size, self.pays = len(self.listed[0]), True
-        self.count, self.total, self.squares, self.example = np.zeros((4, size * self.pays))
-        self.example.fill(np.nan)
-
-    @cached_property
-    def numbered(self) -> Steps:
-        return _numbered(self.batch)
-
-    def _repeats(self) -> bool:
-        """Whether a large batch repeats its steps often, to judge by some of the states."""
-        if len(self.state) < 2**18:
-            return False
-        sample = self._kinds(np.flatnonzero(self.state & 63 == self.state[0] & 63))
-        return 4 * len(pd.unique(sample)) < len(sample)
-
-    def _moves(self, rows: slice | Array, on_termination: int = 0) -> Array:
-        moves = self.following[rows] - self.state[rows]
-        moves[self.batch.terminated[rows]] = on_termination
-        return moves
-
-    def _kinds(self, rows: slice | Array) -> Array:
-        _, actions, moves = self.shape
-        kind = self._moves(rows, self.lowest + moves - 1)
-        kind += (self.state[rows] * actions + self.action[rows]) * moves - self.lowest
-        return kind
-
-    def _add(self, rows: slice) -> None:
-        kind = self._kinds(rows) if self.listed is None else self.listed[1][rows]
-        np.add.at(self.count, kind, 1.0)
-        # Rewards are measured from an example of their kind, so that nothing cancels in a square.
-        rewards, typical = self.batch.rewards[rows], self.example.take(kind)
-        if (rewards != typical).any():
-            self.example[kind] = np.where(np.isnan(typical), rewards, typical)
-            if (deviation := rewards - self.example.take(kind)).any():
-                np.add.at(self.total, kind, deviation)
-                np.add.at(self.squares, kind, deviation**2)
-
-    def up_to(self, first: Batch) -> Steps:
-        """The tally of the batch's `first` steps, which are no fewer than those last asked for."""
-        for rows in _pieces(self.done, len(first)):
-            self._add(rows)
-        self.done, seen = len(first), np.flatnonzero(self.count > 0)
-        count, total = self.count[seen], self.total[seen]
-        kinds = seen if self.listed is None else self.listed[0][seen]
-        state, action, move = np.unravel_index(kinds, self.shape)
-        survival = move != self.shape[2] - 1
-        ids, codes = encode(np.concatenate([state, state + survival * (move + self.lowest)]))
-        return Steps(
-            states=ids if self.state is self.batch.states else self.states[ids],
-            state=codes[: len(seen)],
-            action=self.actions[action],
-            reward=self.example[seen] + total / count,
-            successor=codes[len(seen) :],
-            survival=survival,
-            count=count,
-            weight=count,
-            own_weight=count,
-            spread=np.maximum(self.squares[seen] - total**2 / count, 0),
-            complete=not first.truncated.any(),
-        )
 
 
 def start_counts(batch: Batch, states: Array) -> Array:
@@ -162,11 +73,14 @@ def unmerged(steps: Steps, batch: Batch) -> Steps:
     return replace(path, weight=weight, own_weight=own, pair=kind, counted=steps.counted)
 
 
-def _pieces(start: int, stop: int) -> list[slice]:
-    return [slice(first, min(first + PIECE, stop)) for first in range(start, stop, PIECE)]
+def _kinds(batch: Batch) -> Kinds:
+    if batch.next_states.dtype == np.int64 and (size := id_range(batch.states)):
+        return Kinds(batch, np.arange(size), batch.states, batch.next_states)
+    path = in_order(batch)
+    return Kinds(batch, path.states, path.state, path.successor)
 
 
-def _numbered(batch: Batch, episode: Array | None = None) -> Steps:
+def _numbered(batch: Batch) -> Steps:
     cut = np.flatnonzero(batch.truncated)
     # Only the end of a truncated episode can be a state that no row starts from.
     seen = np.concatenate([batch.states, batch.next_states[cut]]) if len(cut) else batch.states
@@ -186,7 +100,7 @@ def _numbered(batch: Batch, episode: Array | None = None) -> Steps:
         count=ones,
         weight=ones,
         own_weight=ones,
-        episode=episode,
-        propensity=None if episode is None else batch.propensities,
+        episode=batch.episode,
+        propensity=batch.propensities,
         complete=not len(cut),
     )

@@ -80,3 +80,13 @@ def test_slicing_by_steps_and_episodes():
 def test_labels_stay_text_in_the_notebook_display():
     html = pl.batch_td(episodes(("<script>x</script>", 0, 1, None)), 1)._repr_html_()
     assert "<script>" not in html and "&lt;script&gt;" in html
+
+
+def test_infinity_is_found_in_a_column_of_objects():
+    states = np.array([0.5, np.inf], dtype=object)
+    with pytest.raises(ValueError, match="infinite in row 1"):
+        pl.Batch(states, [0, 0], [1, 1], [0.0, 0.0], [True, True])
+
+
+def test_a_next_state_too_large_for_an_integer_keeps_its_value():
+    assert pl.Batch([1], [0], [1], [1e30], [False]).next_states[0] == 1e30

@@ -65,7 +65,8 @@ class Text:
 
     def __init__(self, name: str, cells: pd.Series) -> None:
         self.name, self.rows = name, cells.index
-        self.codes, distinct = pd.factorize(np.asarray(cells.array))  # code -1 is empty
+        # An empty cell has code -1. Without the hint, pandas sizes its table for every row.
+        self.codes, distinct = pd.factorize(np.asarray(cells.array), size_hint=1024)
         self.distinct: list[str] = [cell.strip() for cell in distinct.tolist()]
         if self.distinct and re.fullmatch(r"(np\.\w+|tensor)\([^\[]*\)", self.distinct[0]):
             self.distinct = [" ".join(entries(cell)) for cell in self.distinct]
@@ -94,7 +95,7 @@ class Text:
         for index, cell in enumerate(self.distinct):
             if SPREADSHEET_ERROR.fullmatch(cell):
                 raise ValueError(f"{self.where(index)} is a spreadsheet's error value.")
-        return np.array([cell or None for cell in self.distinct] + [None], dtype=object)[self.codes]
+        return np.array([cell or None for cell in [*self.distinct, ""]], object).take(self.codes)
 
     def numbers(self, mark: str, strict: bool = True) -> Array:
         """Unless `strict`, words become missing."""

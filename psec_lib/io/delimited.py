@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -110,29 +110,42 @@ class Delimited:
             # Given a path, pandas reads on several cores.
             direct = isinstance(self.data, Path) and not self.above
             cells = pd.read_csv(
-                self.data if direct else lines, sep=self.separator, skipinitialspace=True,
+                self.data if direct else lines, sep=self.separator, encoding=self.encoding,
                 header=0, names=range(len(self.header)), na_values=[""], keep_default_na=False,
-                skip_blank_lines=False, encoding=self.encoding, compression=None,
+                skip_blank_lines=False, skipinitialspace=self._spaced_quotes, compression=None,
                 **EXACT, **options,
             )  # fmt: skip
         cells.index += self.above + 2
         return cells
 
+    @cached_property
+    def _spaced_quotes(self) -> bool:
+        """Elsewhere spaces do no harm, and skipping them makes pandas half as slow again."""
+        return self._may_hold(lambda piece: b'"' in piece and b' "' in piece)
+
     def may_pad_with_zeros(self, decimal: str) -> bool:
         """Whether some cell may begin like 007, which pandas would read as 7."""
-        if codecs.lookup(self.encoding).name.startswith(("utf-16", "utf-32")):
-            return True
         mark = ord("." if decimal == self.separator else decimal)
         signs, edges = (
             np.isin(np.arange(256), list(characters.encode()))
             for characters in ("+-", f'\r\n "{self.separator}')
         )
+
+        def padded(piece: bytes) -> bool:
+            digit = (text := np.frombuffer(piece, np.uint8)) - ord("0") < 10
+            leading = (text[2:-1] == ord("0")) & digit[3:] & (text[1:-2] != mark)
+            before = np.flatnonzero(leading > digit[1:-2]) + 1
+            return bool(edges[text[before - signs[text[before]]]].any())
+
+        return self._may_hold(padded)
+
+    def _may_hold(self, found_in: Callable[[bytes], bool]) -> bool:
+        """Search the file for a pattern of up to four ASCII characters."""
+        if codecs.lookup(self.encoding).name.startswith(("utf-16", "utf-32")):
+            return True
         with _bytes(self.data) as stream:
-            while len(text := np.frombuffer(stream.read(2**17), np.uint8)) > 3:
-                digit = text - ord("0") < 10
-                leading = (text[2:-1] == ord("0")) & digit[3:] & (text[1:-2] != mark)
-                before = np.flatnonzero(leading > digit[1:-2]) + 1
-                if edges[text[before - signs[text[before]]]].any():
+            while len(piece := stream.read(2**19)) > 3:
+                if found_in(piece):
                     return True
                 stream.seek(-3, io.SEEK_CUR)
         return False

@@ -1,7 +1,6 @@
-"""Turn a table with one row per step into the columns of a batch."""
+"""Turn a table with one row per step into the columns of a batch, and back."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,87 +10,20 @@ from pandas.api.types import infer_dtype
 from ..checks import Array, shown
 from ..labels import encode
 from .cells import Text, entries
+from .roles import (
+    REQUIRED,
+    VECTORS,
+    Columns,
+    Labels,
+    Roles,
+    check_roles,
+    label_roles,
+    locate,
+    plain,
+)
 
-Columns = Mapping[str, str | Sequence[str] | None]
-Labels = str | Sequence[str]
-REQUIRED = ("state", "action", "reward", "next_state", "terminated")
-OPTIONAL = ("truncated", "propensity", "episode", "step")
-ONE_STEP = ("action", "reward")  # all that a one-step log needs
-VECTORS = ("state", "action", "next_state")
-# Other spellings, besides the plural. Passing over one of these would join separate episodes.
-ALIASES = {"terminated": "terminations", "truncated": "truncations", "episode": "episode_id"}
-ALIASES["propensity"] = "propensities"
 FLAGS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True)
 FLAGS |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False)
-
-
-def plain(name: Any) -> str:
-    """A header without its case, spaces or punctuation: "Next State" is "nextstate"."""
-    return re.sub(r"[\W_]", "", str(name).casefold())
-
-
-def locate(
-    header: Iterable[Any], columns: Columns | None, one_step: bool = False
-) -> dict[str, list[int]]:
-    """The positions of the columns that play each role. A role that is absent has none."""
-    if unknown := set(columns or ()) - {*REQUIRED, *OPTIONAL}:
-        raise ValueError(
-            f"columns maps our names to yours, and {sorted(unknown)} is not among ours: "
-            f"{', '.join(REQUIRED + OPTIONAL)}."
-        )
-    header = [str(name) for name in header]
-    names = [plain(name) for name in header]
-    roles: dict[str, list[int]] = {}
-    for role in REQUIRED + OPTIONAL:
-        given = (columns or {}).get(role, role)
-        if given is None or (one_step and role not in ("state", *ONE_STEP, "propensity")):
-            roles[role] = []
-            continue
-        wanted = [given] if isinstance(given, str) or np.ndim(given) == 0 else list(given)
-        found = [_position(header, names, str(name)) for name in wanted]
-        if found == [None] and given == role:
-            others = [name for name in (f"{role}s", ALIASES.get(role)) if name]
-            found = [_position(header, names, name) for name in others if plain(name) in names][:1]
-            found = found or [None]
-        if found == [None] and role in VECTORS:
-            pattern = re.compile(re.escape(plain(given)) + r"(\d+)")
-            numbered = [(int(m[1]), name) for name in names if (m := pattern.fullmatch(name))]
-            found = [_position(header, names, name) for _, name in sorted(numbered)]
-        roles[role] = [] if None in found else [int(p) for p in found if p is not None]
-    return roles
-
-
-def _position(header: list[str], names: list[str], wanted: str) -> int | None:
-    matches = [i for i, name in enumerate(names) if name == plain(wanted)]
-    if len(matches) > 1:
-        exact = [i for i in matches if header[i] == wanted and wanted != plain(wanted)]
-        if len(exact) != 1:
-            clash = [header[i] for i in matches]
-            raise ValueError(f"The columns {clash} could each be {wanted!r}. Rename all but one.")
-        matches = exact
-    return matches[0] if matches else None
-
-
-def check_roles(
-    roles: dict[str, list[int]], header: Iterable[Any], columns: Columns | None, one_step: bool
-) -> None:
-    named = [role for role, name in (columns or {}).items() if name is not None]
-    needed = (*(ONE_STEP if one_step else REQUIRED), *named)
-    if absent := [role for role in needed if not roles[role]]:
-        whole = not one_step and {"next_state", "terminated"} <= set(absent)
-        raise ValueError(
-            f"There is no column for {', '.join(dict.fromkeys(absent))} among {list(header)}. "
-            f"If it has another name, pass columns={{{absent[0]!r}: ...}}."
-            + " If every row is a whole episode, pass one_step=True."
-            * whole
-        )
-
-
-def label_roles(labels: Labels) -> set[str]:
-    roles = {labels} if isinstance(labels, str) else set(labels)
-    if not roles <= {"state", "action"}:
-        raise ValueError(f"labels may list 'state' and 'action', not {labels!r}.")
-    return roles | {"next_state"} if "state" in roles else roles
 
 
 def read_frame(
@@ -132,15 +64,23 @@ def read_frame(
     return vectors | flags | numbers | {"row_names": rows}
 
 
+def write_frame(episode: Array, step: Array, columns: list[Array | None]) -> pd.DataFrame:
+    table = {"episode": episode, "step": step}
+    for role, column in zip((*REQUIRED, "truncated", "propensity"), columns, strict=True):
+        if column is not None and column.ndim > 1:
+            table |= {f"{role}_{i}": entry for i, entry in enumerate(column.T)}
+        elif column is not None:
+            table[role] = column
+    return pd.DataFrame(table)
+
+
 def _values(frame: pd.DataFrame, role: str, positions: list[int]) -> Array:
     numbered = re.fullmatch(rf"{plain(role)}\d+", plain(frame.columns[positions[0]]))
     vector = len(positions) > 1 or (numbered and role in VECTORS)
     return frame.iloc[:, positions if vector else positions[0]].to_numpy()
 
 
-def _read_text(
-    data: dict[str, Array], frame: pd.DataFrame, roles: dict[str, list[int]], named: set[str]
-) -> None:
+def _read_text(data: dict[str, Array], frame: pd.DataFrame, roles: Roles, named: set[str]) -> None:
     """Text is labels, unless it is plainly numbers or vectors that pandas could not parse."""
     for role in {"state", "action"} - named:
         for position in roles[role] if data[role].dtype == object else ():

@@ -9,7 +9,7 @@ from ..checks import Array
 from ..labels import as_column, as_index
 from .cells import Text, check_mark, numbers
 from .delimited import Delimited, Source
-from .frames import locate, plain
+from .roles import locate, plain
 
 TOTALS = re.compile(r"(grand)?(total|sum)s?|mean|average")
 ROW_NUMBERS = re.compile(r"(unnamed\d+|index|level\d+)?")  # what pandas calls an index
