@@ -41,6 +41,7 @@ def tabular(states: int, transitions: int | None) -> dict[str, str]:
     mdp, episodes = problem(states, transitions)
     policy = mdp.uniform_policy()
     cells = _cells({"`mdp.sample`": lambda: mdp.sample(policy, episodes, 0)})
+    files = _files(mdp, episodes)  # before there is a batch, which a reader's peak should not count
     batch = mdp.sample(policy, episodes, 0)
     other = 0.9 * policy + 0.1 * np.eye(mdp.n_actions)[0]
     plane = pl.Linear(lambda s: np.column_stack([np.ones(len(s)), s // 4 % 4, s % 4]))
@@ -73,7 +74,7 @@ def tabular(states: int, transitions: int | None) -> dict[str, str]:
         "`n_step_td`, n = 4": on_batch(pl.n_step_td, 1, 4, 0.01),
         "`online_psec`": on_batch(pl.online_psec, policy, 1, 0.1),
     }
-    return cells | _cells(jobs) | _readers(batch)
+    return cells | _cells(jobs) | _readers(batch) | files
 
 
 def _readers(batch: pl.Batch) -> dict[str, str]:
@@ -92,14 +93,20 @@ def _readers(batch: pl.Batch) -> dict[str, str]:
         iterate_episodes=minari_episodes, observation_space=ids, action_space=ids
     )
     cells = _cells({"`from_minari`": partial(pl.Batch.from_minari, dataset)})
-    cells |= _cells({"`from_frame`": partial(pl.Batch.from_frame, batch.to_frame())})
+    return cells | _cells({"`from_frame`": partial(pl.Batch.from_frame, batch.to_frame())})
+
+
+def _files(mdp: pl.TabularMDP, episodes: int) -> dict[str, str]:
+    def write() -> None:
+        mdp.sample(mdp.uniform_policy(), episodes, 0).to_frame().to_csv(path, index=False)
+
     if os.environ.get("BENCH_ONLY", "") not in "`from_csv`":
-        return cells
+        return {}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "log.csv")
-        apart(lambda: batch.to_frame().to_csv(path, index=False))
+        apart(write)
         readers = {"*`pandas.read_csv`*": pd.read_csv, "`from_csv`": pl.Batch.from_csv}
-        return cells | _cells({name: partial(read, path) for name, read in readers.items()})
+        return _cells({name: partial(read, path) for name, read in readers.items()})
 
 
 def continuous(episodes: int) -> dict[str, str]:

@@ -11,15 +11,14 @@ import numpy as np
 
 from .batch import Batch, check_batch
 from .checks import Array, check_fraction
-from .estimate import Estimate, Fit, Lookup, estimate_of, mean_untried
-from .fixed_point import check_solvable
-from .labels import grouped, is_discrete
+from .estimate import Estimate, Fit, estimate_of, noting
+from .fixed_point import table_values
+from .labels import Lookup, grouped, is_discrete
 from .linalg import MAX_SMALL
-from .models import Table
 from .pair_chain import PairChain
 from .policies import Policy
 from .solvers import System
-from .steps import Steps, pi_hat
+from .steps import Steps, StepsUnder, pi_hat
 from .tally import in_order, tally
 from .uncertainty import Deferred
 
@@ -73,8 +72,10 @@ def psec_sarsa(batch: Batch, policy: Policy, gamma: float) -> Estimate:
     # A move keeps its count, and shares it out among the next actions that followed it.
     followed = (covered > 0)[move]
     rho = np.where(followed, chance * (count / np.where(covered > 0, covered, 1))[move], 1.0)
+    weighted = rows.weighted(rho, on="error")
+    del chance, rho
     corrected = replace(
-        rows.weighted(rho, on="error"),
+        weighted,
         # The reward came before the next action was drawn, so it keeps its plain average.
         reward=(np.bincount(move, rows.reward) / np.maximum(count, 1))[move],
         successor=np.where(
@@ -82,7 +83,7 @@ def psec_sarsa(batch: Batch, policy: Policy, gamma: float) -> Estimate:
         ),
         doubtful=rows.uncertain | (rows.per_state(followed & (covered < 1 - 1e-9)[move]) > 0),
     )
-    del following, chance, rho
+    del following
     return _estimate("PSEC-SARSA", batch, chain, corrected, *chain.solve(corrected), move)
 
 
@@ -104,9 +105,9 @@ def expected_sarsa(batch: Batch, policy: Policy, gamma: float) -> Estimate:
     rows, steps, size = chain.rows, chain.between_states, len(chain.labels)
     values = np.zeros(rows.size)
     if len(steps):
-        steps = steps.weighted(steps.pi / pi_hat(steps), on="error", counted=True)
-        state_values = Table().fit(check_solvable(steps, gamma, 0.0, Table()), gamma).predict
-        values[size:] = np.nan_to_num(state_values(steps.states))
+        assert isinstance(steps, StepsUnder)
+        corrected = steps.weighted(steps.pi / pi_hat(steps), on="error", counted=True)
+        values[size:] = table_values(corrected, gamma)
     targets = rows.count * (rows.reward + rows.survival * values[rows.successor])
     values[:size] = rows.per_state(targets)[:size] / chain.visits
     return _estimate("Expected SARSA", batch, chain, rows, values, None)
@@ -127,6 +128,6 @@ def _estimate(
     table = Lookup(chain.labels, values[: len(chain.labels)])
     errors = Deferred(chain.errors, rows, values, move)
     fit = Fit(table, table.values, system, None, errors, len(chain.labels) > MAX_SMALL)
-    estimate = estimate_of(name, batch, chain.labels, chain.visits, fit)
-    facts = replace(estimate.diagnostics, untried=mean_untried(chain.between_states.untried))
-    return replace(estimate, diagnostics=facts)
+    estimate = estimate_of(name, batch, replace(rows, states=chain.labels), fit, chain.visits)
+    untried = chain.between_states.untried
+    return estimate if untried is None else noting(estimate, untried=float(np.nanmean(untried)))

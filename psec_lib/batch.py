@@ -188,6 +188,11 @@ class Batch:
         """For each row, the number of its episode, from 0."""
         return np.repeat(np.arange(self.episodes), self.lengths)
 
+    @property
+    def time(self) -> Array:
+        """For each row, the number of its step within its episode, from 0."""
+        return np.arange(len(self)) - np.repeat(self.starts, self.lengths)
+
     def first_steps(self, count: int) -> "Batch":
         """The first `count` rows. An episode cut in the middle becomes truncated."""
         check_count("count", count)
@@ -224,9 +229,7 @@ class Batch:
 
     def to_frame(self) -> pd.DataFrame:
         """The batch as a table that `from_frame` reads back. Vectors take one column per entry."""
-        episode = self.episode
-        step = np.arange(len(self)) - self.starts[episode]
-        return write_frame(episode, step, [getattr(self, name) for name in FIELDS])
+        return write_frame(self.episode, self.time, [getattr(self, name) for name in FIELDS])
 
 
 def check_batch(batch: Any) -> None:

@@ -10,6 +10,7 @@ from .mdp import MAX_TABLE, TabularMDP
 from .models import as_model
 from .tally import start_counts, tally
 from .uncertainty import upstream
+from .usable import usable
 
 
 def certainty_equivalent(batch: Batch) -> tuple[TabularMDP, Any]:
@@ -34,7 +35,7 @@ def certainty_equivalent(batch: Batch) -> tuple[TabularMDP, Any]:
         >>> frequencies.round(2), model.values(frequencies, gamma=1.0)
         (array([[0.67, 0.33]]), array([40.]))
     """
-    steps = as_model(None, batch).usable(tally(batch))
+    steps = usable(tally(batch), as_model(None, batch))
     if not len(steps):
         raise ValueError("Every step leads to a state with no data, so there is no model.")
     steps = steps if steps.complete else steps.compact()

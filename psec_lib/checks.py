@@ -1,6 +1,7 @@
 """The library's errors, and the argument checks that every layer shares."""
 
 import importlib
+from collections.abc import Callable
 from numbers import Integral, Real
 from types import ModuleType
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+OfStates = Callable[[Array], Array]  # a number for each of some states
 Seed = int | np.random.SeedSequence | np.random.Generator
 
 

@@ -15,7 +15,7 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from .checks import Array, FixedPointError, shown
 from .labels import find
-from .linalg import discounted_sums, one_hot, reaches, sparse_solver, stored
+from .linalg import discounted_sums, one_hot, reaches, stored
 from .steps import Steps
 
 
@@ -33,11 +33,12 @@ class Equations:
 def td_equations(steps: Steps, gamma: float, lam: float = 0.0) -> Equations:
     """Sum the weighted TD errors of each state. Values at predicted states are left out."""
     visits = steps.per_state(steps.own_weight)
-    onward = gamma * steps.weight * steps.survival
     reward = steps.reward if steps.predicted is None else steps.reward + steps.predicted.reward
+    vector = steps.per_state(steps.weight * reward)
+    onward = gamma * steps.weight * steps.survival
     one_step = bellman_matrix(visits, steps.state, steps.successor, onward)
     if not lam:
-        return Equations(visits, one_step, one_step, steps.per_state(steps.weight * reward))
+        return Equations(visits, one_step, one_step, vector)
 
     # With traces, each step's error also reaches earlier states, through every weight on the way.
     one_step = stored(one_step)  # with its repeated entries summed, to save memory
@@ -90,17 +91,3 @@ def credit(steps: Steps, decay: Array) -> LinearOperator:
         (len(steps), len(steps)), ahead, behind, matmat=ahead, rmatmat=behind, dtype=float
     )
     return aslinearoperator(steps.by_state) @ sums
-
-
-def visitation_weighted(steps: Steps, starts: Array, gamma: float) -> Steps:
-    """Rescale each state's rows to the discounted visitation of the corrected model.
-
-    `starts` counts the episodes that began in each state. A state that the corrected model
-    cannot reach from them is given a start of its own, so that its equation is kept.
-    """
-    moving = gamma * steps.survival * steps.weight > 0
-    reached = reaches(steps.successor[moving], steps.state[moving], starts > 0)
-    # With N the visits, N(I - γP̃) is the matrix, so this solution is the visitation over N.
-    solve = sparse_solver(td_equations(steps, gamma).one_step.T)
-    scale = solve(np.where(reached, starts, 1.0))[steps.state]
-    return replace(steps, own_weight=steps.own_weight * scale, weight=steps.weight * scale)

@@ -1,34 +1,17 @@
 """`Estimate`: what every estimator returns."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from html import escape
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from .batch import Batch
-from .checks import Array
-from .labels import as_column, as_index, find, find_as_text, is_discrete
+from .checks import Array, OfStates
+from .labels import Lookup, as_column, is_discrete
+from .printing import as_html, as_table, as_text
 from .solvers import MAX_DENSE, System
-
-OfStates = Callable[[Array], Array]  # a number for each of some states
-SHOWN_ROWS, SHOWN_COORDINATES = 20, 6
-
-
-@dataclass(frozen=True)
-class Lookup:
-    """A table of values, as a function. A state that is not in it has the value NaN."""
-
-    states: Array
-    values: Array
-
-    def __call__(self, states: Array) -> Array:
-        position = find(self.states, states)
-        if self.states.dtype == object and states.dtype != object:
-            position = find_as_text(as_index(self.states), states, position)
-        return np.append(self.values, np.nan)[position]
+from .steps import Steps
 
 
 class Fit(NamedTuple):
@@ -94,28 +77,28 @@ class Estimate:
     states: Array
     #: What was used and what was missing.
     diagnostics: Diagnostics
-    _fit: Fit
-    _visits: Array
-    _untried: Array | None
+    fitted: Fit
+    visits: Array  # for each of `states`
+    untried: Array | None
 
     @property
     def weights(self) -> Array | None:
         """A linear model's weights, or a table's values in the order of `states`."""
-        return self._fit.weights
+        return self.fitted.weights
 
     @property
     def system(self) -> System | None:
         """The linear system that a tabular or linear batch estimate solves."""
-        return self._fit.system
+        return self.fitted.system
 
     @property
     def history(self) -> Array | None:
         """With an `Iteration` solver, the weights after each presentation, one row each."""
-        return self._fit.history
+        return self.fitted.history
 
     def predict(self, states: Any) -> Any:
         """The value of each state, or of a single state; NaN where the batch says nothing."""
-        return self._each(self._fit.predict, states)
+        return self._each(self.fitted.predict, states)
 
     def stderr(self, states: Any) -> Any:
         """The large-sample standard error of each value; ±1.96 of them make a 95% interval.
@@ -126,14 +109,14 @@ class Estimate:
         sampling error and the pull of the ridge, but not the features' own limits. For a table,
         the states asked for times the states in the table may be up to 25 million.
         """
-        if (known_only := self._fit.stderr) is None:
+        if (known_only := self.fitted.stderr) is None:
             raise ValueError(
                 f"{self.method} has no standard error here. It comes with the batch estimators, "
                 "for a table or a Linear model."
             )
 
         def errors(queries: Array) -> Array:
-            result, known = np.full(len(queries), np.nan), ~np.isnan(self._fit.predict(queries))
+            result, known = np.full(len(queries), np.nan), ~np.isnan(self.fitted.predict(queries))
             if known.any():
                 result[known] = known_only(queries[known])
             return result
@@ -146,61 +129,18 @@ class Estimate:
         With stderr come `low` and `high`, the ends of a 95% interval.
         Tables of over 2,000 states omit stderr; ask `stderr` for the states you need.
         """
-        large_table = isinstance(self._fit.predict, Lookup) and len(self.states) > MAX_DENSE
-        rows = self._rows(slice(None), with_errors=not large_table)
+        large_table = isinstance(self.fitted.predict, Lookup) and len(self.states) > MAX_DENSE
+        rows = as_table(self, with_errors=not large_table)
         if "stderr" in rows:
             margin = 1.96 * rows["stderr"]
             rows["low"], rows["high"] = rows["value"] - margin, rows["value"] + margin
         return rows
 
-    def explained(self, method: str, shares: dict[str, float], reason: str) -> "Estimate":
-        """:meta private:"""
-        facts = replace(self.diagnostics, shares=shares, reason=reason)
-        return replace(self, method=method, diagnostics=facts)
-
-    def _rows(self, rows: slice, with_errors: bool, coordinates: int | None = None) -> pd.DataFrame:
-        states = self.states[rows]
-        columns = {"value": self.predict(states)}
-        if self._fit.stderr is not None and with_errors:
-            columns["stderr"] = self.stderr(states)
-        columns["visits"] = np.rint(self._visits[rows]).astype(int)
-        if self._untried is not None:
-            columns["untried"] = self._untried[rows]
-        index = as_index(states[:, :coordinates] if states.ndim > 1 else states)
-        return pd.DataFrame(columns, index=index.rename("state") if index.nlevels == 1 else index)
-
-    def _head(self) -> pd.DataFrame:
-        return self._rows(slice(SHOWN_ROWS), not self._fit.slow_errors, SHOWN_COORDINATES)
-
     def __repr__(self) -> str:
-        return f"{self._summary()}\n{self._head().to_string()}"
+        return as_text(self)
 
     def _repr_html_(self) -> str:
-        table = self._head().to_html(float_format="{:.4g}".format, border=0)
-        summary = escape(self._summary(), quote=False)
-        # The classes stop MathJax from reading a label such as $a$ as a formula.
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{summary}</p>{table}</div>'
-
-    def _summary(self) -> str:
-        facts = self.diagnostics
-        text = f"{self.method} from {facts.episodes} episodes ({facts.steps} steps)."
-        if facts.left_out:
-            text += f" Steps left out: {facts.left_out}."
-        if facts.untried:
-            text += f" Never tried: {100 * facts.untried:.3g}% of the policy's probability."
-        if facts.overlap is not None and facts.overlap < 1:
-            text += f" Overlap with the policy: {facts.overlap:.0%}."
-        if facts.uncorrected:
-            text += f" Held back: {100 * facts.uncorrected:.2g}% of the correction."
-        if facts.reason:
-            text += f" {facts.reason}"
-        if self._fit.slow_errors:
-            text += " For standard errors, call stderr."
-        if np.size(self.states[:1]) > SHOWN_COORDINATES:
-            text += f" States are shown by their first {SHOWN_COORDINATES} coordinates."
-        if len(self.states) > SHOWN_ROWS:
-            text += f" The first {SHOWN_ROWS} of {len(self.states)} states:"
-        return text
+        return as_html(self)
 
     def _each(self, function: OfStates, states: Any) -> Any:
         queries = as_column(states)
@@ -218,30 +158,22 @@ class Estimate:
 
 
 def estimate_of(
-    method: str,
-    batch: Batch,
-    states: Array,
-    visits: Array,
-    fit: Fit,
-    *,
-    left_out: int | None = None,
-    untried: Array | None = None,
-    uncorrected: float | None = None,
-    overlap: float | None = None,
+    method: str, batch: Batch, steps: Steps, fit: Fit, visits: Array | None = None
 ) -> Estimate:
-    """An `Estimate` of the states with visits. By default every step used counts as one visit."""
+    """An `Estimate` of the states that the steps visit. The batch's other steps were left out."""
+    visits = steps.visits if visits is None else visits
     facts = Diagnostics(
-        len(batch),
-        batch.episodes,
-        len(batch) - round(visits.sum()) if left_out is None else left_out,
-        mean_untried(untried),
-        uncorrected,
-        overlap,
+        steps=len(batch),
+        episodes=batch.episodes,
+        left_out=len(batch) - round(visits.sum()),
+        untried=None if steps.untried is None else float(np.nanmean(steps.untried)),
+        uncorrected=steps.uncorrected,
+        overlap=steps.overlap,
     )
     used = visits > 0
-    shares = None if untried is None else untried[used]
-    return Estimate(method, states[used], facts, fit, visits[used], shares)
+    untried = None if steps.untried is None else steps.untried[used]
+    return Estimate(method, steps.states[used], facts, fit, visits[used], untried)
 
 
-def mean_untried(untried: Array | None) -> float | None:
-    return None if untried is None else float(untried[~np.isnan(untried)].mean())
+def noting(estimate: Estimate, **facts: Any) -> Estimate:
+    return replace(estimate, diagnostics=replace(estimate.diagnostics, **facts))

@@ -5,19 +5,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .batch import Batch, check_batch
-from .checks import Array, DivergenceError, Seed, generator
-from .continuous.additive import check_size, mean_minus_taken, outcomes
-from .continuous.corrections import SAMPLED_ACTIONS
-from .continuous.features import random_features
+from .checks import Array, DivergenceError, OfStates, Seed, generator
+from .continuous.additive import mean_minus_taken, outcomes
+from .continuous.features import COSINES, random_features
 from .continuous.overlap import EXPECTED, MISFIT, check_covered
 from .continuous.ridge import Clipped
 from .continuous.world import LearnedModel
-from .estimate import Estimate, OfStates
-from .function_policies import for_steps
+from .estimate import Estimate, noting
 from .linalg import discounted_sums
 from .model_based import Setting
 from .models import Linear
 from .policies import Policy
+from .span import check_features
 from .tally import tally
 from .td import psec_td
 from .threads import one_thread
@@ -61,16 +60,15 @@ def evaluate(batch: Batch, policy: Policy, gamma: float, seed: Seed = 0) -> Esti
     check_batch(batch)
     if batch.discrete:
         return _by_counting(batch, policy, gamma)
-    check_size(for_steps(policy, batch.states, batch.actions), batch.states, SAMPLED_ACTIONS)
-    Linear(random_features(batch.states[:1])).check_size(batch.states)
+    check_features(len(batch), 1 + batch.states[0].size + COSINES)
+    setting = Setting.of(batch, policy, gamma)
     with one_thread():
-        return _by_blending(Setting.of(batch, policy, gamma), generator(seed))
+        return _by_blending(setting, generator(seed))
 
 
 def _by_counting(batch: Batch, policy: Policy, gamma: float) -> Estimate:
     steps = tally(batch).under(policy)
-    assert steps.untried is not None
-    visits, untried = steps.per_state(steps.count), np.nan_to_num(steps.untried)
+    visits, untried = steps.visits, np.nan_to_num(steps.untried)
     # The policy's own episodes would seldom miss actions that it takes this often.
     lacking = (visits * untried >= EXPECTED) | (untried == 1)
     check_covered(float(np.average(untried * lacking, weights=visits)))
@@ -78,7 +76,7 @@ def _by_counting(batch: Batch, policy: Policy, gamma: float) -> Estimate:
     reason = "The states repeat, so their actions were counted."
     if not estimate.method.startswith("Shrunk"):
         reason += " The batch is of another policy, so nothing was shrunk."
-    return estimate.explained(estimate.method, {estimate.method: 1.0}, reason)
+    return noting(estimate, shares={estimate.method: 1.0}, reason=reason)
 
 
 def _by_blending(setting: Setting, rng: np.random.Generator) -> Estimate:
@@ -116,7 +114,7 @@ def _by_blending(setting: Setting, rng: np.random.Generator) -> Estimate:
     named = dict(zip(values, shares.tolist(), strict=True))
     misses = {name: _spread(predicted - returns) for name, predicted in held_out.items()}
     estimate = setting.estimate("Blend", Blend(values, named))
-    return estimate.explained("Blend", named, _reason(named, misses))
+    return noting(estimate, shares=named, reason=_reason(named, misses))
 
 
 def _advantages(
@@ -124,7 +122,7 @@ def _advantages(
 ) -> Array:
     """The advantage of each action taken, by the model. Under the policy its mean is 0."""
     states, taken = setting.batch.states, setting.batch.actions
-    actions, weights = mean_minus_taken(setting.policy, states, taken, SAMPLED_ACTIONS, rng)
+    actions, weights = mean_minus_taken(setting.policy, states, taken, rng)
     following, rewards, survival = outcomes(world.without_noise, states, actions)
     targets = rewards + setting.gamma * survival * np.array([values(s) for s in following])
     return np.asarray(-np.sum(weights * targets, axis=0))

@@ -8,14 +8,13 @@ import numpy as np
 from scipy.special import ndtri
 
 from .batch import Batch, check_batch
-from .checks import Array, Seed, generator
-from .continuous.additive import mean_minus_taken
-from .continuous.corrections import SAMPLED_ACTIONS
+from .checks import Array, OfStates, Seed, generator
+from .continuous.additive import SAMPLED_ACTIONS, mean_minus_taken
 from .continuous.dynamics import ActionCode
 from .continuous.features import standardiser
 from .continuous.mlp import MLP
 from .continuous.overlap import within_reach
-from .estimate import Estimate, Fit, OfStates
+from .estimate import Estimate, Fit
 from .function_policies import FunctionPolicy, GaussianPolicy
 from .model_based import Setting
 from .models import Linear, Model, as_model
@@ -100,7 +99,7 @@ def fitted_action_values(
     steps = in_order(
         Batch.unchecked(pairs, batch.actions, batch.rewards, code(arrived, following), *flags)
     )
-    actions, weights = mean_minus_taken(policy, arrived, following, SAMPLED_ACTIONS, rng)
+    actions, weights = mean_minus_taken(policy, arrived, following, rng)
     alternatives = np.array([code(arrived, action) for action in actions])
     mean = Predicted(np.zeros(len(batch)), alternatives, weights * ~batch.terminated)
     steps = replace(steps, predicted=mean)

@@ -1,15 +1,17 @@
 """From weighted steps to an `Estimate`: the last stage of every batch estimator."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .batch import Batch
-from .checks import DivergenceError, FixedPointError, check_choice, check_fraction, shown
+from .checks import Array, DivergenceError, FixedPointError, check_choice, check_fraction, shown
 from .continuous.overlap import within_reach
-from .equations import check_drains, td_equations, visitation_weighted
-from .estimate import Estimate, Fit, Lookup, estimate_of
-from .labels import is_discrete
-from .linalg import sparse_solver
-from .models import Model
+from .equations import check_drains, td_equations
+from .estimate import Estimate, Fit, estimate_of
+from .labels import Lookup, is_discrete
+from .linalg import reaches, sparse_solver
+from .models import TABLE, Model
 from .solvers import Iteration
 from .steps import Steps
 from .tally import start_counts
@@ -24,7 +26,6 @@ def fixed_point(
     model: Model,
     solver: Iteration | None = None,
     weighting: str = "counts",
-    left_out: int | None = None,
 ) -> Estimate:
     """The values of the model at which the steps' weighted TD errors sum to zero."""
     check_fraction("gamma", gamma)
@@ -37,11 +38,18 @@ def fixed_point(
     else:
         nothing = Lookup(steps.states[:0], np.empty(0))
         fit = Fit(nothing, stderr=nothing)
-    return estimate_of(
-        name, batch, steps.states, steps.per_state(steps.count), fit,
-        left_out=left_out, untried=steps.untried, uncorrected=steps.uncorrected,
-        overlap=steps.overlap,
-    )  # fmt: skip
+    return estimate_of(name, batch, steps, fit)
+
+
+def table_values(steps: Steps, gamma: float) -> Array:
+    """The TD(0) value of each of the steps' states in a table, or 0 where there is none."""
+    values = TABLE.fit(check_solvable(steps, gamma, 0.0, TABLE), gamma).predict
+    return np.nan_to_num(values(steps.states))
+
+
+def check_terminates(survival: Array, gamma: float) -> None:
+    if gamma == 1 and (survival == 1).all():
+        raise FixedPointError("No episode terminates, so at gamma = 1 values are undefined.")
 
 
 def check_solvable(steps: Steps, gamma: float, lam: float, model: Model) -> Steps:
@@ -49,8 +57,7 @@ def check_solvable(steps: Steps, gamma: float, lam: float, model: Model) -> Step
     check_fraction("gamma", gamma)
     steps = steps if steps.complete else steps.compact()
     if not is_discrete(steps.states):
-        if gamma == 1 and (steps.survival == 1).all():
-            raise FixedPointError("No episode terminates, so at gamma = 1 values are undefined.")
+        check_terminates(steps.survival, gamma)
         return steps
     if gamma == 1 and not (steps.complete and steps.weight.all()):
         survival, successor = steps.survival, steps.successor
@@ -74,9 +81,19 @@ def check_solvable(steps: Steps, gamma: float, lam: float, model: Model) -> Step
 
 
 def _by_visitation(steps: Steps, batch: Batch, gamma: float, lam: float) -> Steps:
+    """Rescale each state's rows to the discounted visitation of the corrected model.
+
+    A state that it cannot reach from the batch's starts is given a start of its own, so that its
+    equation is kept.
+    """
     if lam or not batch.discrete or not steps.per_state(steps.own_weight).all():
         raise ValueError(
             "weighting='visitation' needs lam = 0, discrete states, and data from every "
             "state that is bootstrapped from."
         )
-    return visitation_weighted(steps, start_counts(batch, steps.states), gamma)
+    starts, moving = start_counts(batch, steps.states), gamma * steps.survival * steps.weight > 0
+    reached = reaches(steps.successor[moving], steps.state[moving], starts > 0)
+    # With N the visits, N(I - γP̃) is the matrix, so this solution is the visitation over N.
+    solve = sparse_solver(td_equations(steps, gamma).one_step.T)
+    scale = solve(np.where(reached, starts, 1.0))[steps.state]
+    return replace(steps, own_weight=steps.own_weight * scale, weight=steps.weight * scale)

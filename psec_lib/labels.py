@@ -1,6 +1,7 @@
 """Number the distinct states or actions of a batch, and look them up again."""
 
 from collections.abc import Iterator, Set, ValuesView
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -129,3 +130,17 @@ def find_as_text(names: pd.Index, labels: Array, positions: Array) -> Array:
     if (positions < 0).any() and names.nlevels == labels.ndim == 1 and names.map(str).is_unique:
         return np.where(positions < 0, names.map(str).get_indexer(labels.astype(str)), positions)
     return positions
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """A table of values, as a function. A state that is not in it has the value NaN."""
+
+    states: Array
+    values: Array
+
+    def __call__(self, states: Array) -> Array:
+        position = find(self.states, states)
+        if self.states.dtype == object and states.dtype != object:
+            position = find_as_text(as_index(self.states), states, position)
+        return np.append(self.values, np.nan)[position]

@@ -104,12 +104,12 @@ def right_singular(matrix: Array, weights: Array, scale: Array) -> tuple[Array, 
     return np.pad(lengths, (0, len(rows) - len(lengths))), rows.T
 
 
-def dense_solver(matrix: Array) -> Solve:
-    """A solver for a matrix scaled to have terms near 1, unless it is singular but for rounding."""
+def inverted(matrix: Array) -> Array:
+    """The inverse of a matrix whose terms are near 1, unless it is singular but for rounding."""
     # Not SciPy's LU: its threads wait for NumPy's, which takes longer than a small solve does.
     with suppress(np.linalg.LinAlgError):
-        if np.linalg.norm(np.linalg.inv(matrix), 1) < 1e12:
-            return partial(np.linalg.solve, matrix)
+        if np.linalg.norm(inverse := np.linalg.inv(matrix), 1) < 1e12:
+            return inverse
     raise FixedPointError(SINGULAR)
 
 
@@ -134,6 +134,7 @@ def sparse_solver(matrix: sparse.coo_array) -> Solve:
 
     compressed = matrix.tocsr()
     diagonal = compressed.diagonal()
+    scaled = sparse.diags_array(1 / np.where(diagonal, diagonal, 1)) @ compressed
 
     @cache
     def factorised() -> Any:
@@ -152,13 +153,15 @@ def sparse_solver(matrix: sparse.coo_array) -> Solve:
         rows, columns = compressed.tocoo().coords
         return bool(np.abs(place[rows] - place[columns]).max() <= 3 * size**0.5)
 
-    def solve(rhs: Array) -> Array:
-        many = rhs.ndim == 2 and rhs.shape[1] > size / 50
-        if not many and diagonal.all() and not factorised.cache_info().currsize:
-            scaled = sparse.diags_array(1 / diagonal) @ compressed
-            if (solution := krylov(scaled, (rhs.T / diagonal).T, is_thin)) is not None:
-                return solution
+    def solve_column(rhs: Array) -> Array:
+        untried = diagonal.all() and not factorised.cache_info().currsize
+        if untried and (solution := krylov(scaled, rhs / diagonal, is_thin)) is not None:
+            return solution
         return factorised().solve(rhs)
+
+    def solve(rhs: Array) -> Array:
+        many = rhs.size > size * max(size / 50, 1)
+        return factorised().solve(rhs) if many else np.apply_along_axis(solve_column, 0, rhs)
 
     return solve
 
@@ -168,13 +171,6 @@ def krylov(matrix: Any, rhs: Array, give_up: Callable[[], bool] = lambda: False)
 
     It returns None if they stall, or if they start slowly and the caller would rather `give_up`.
     """
-    if rhs.ndim == 2:
-        solutions = []
-        for column in rhs.T:
-            if (found := krylov(matrix, column, give_up)) is None:
-                return None
-            solutions.append(found)
-        return np.column_stack(solutions)
     # From zero, BiCGSTAB breaks down when the right side has few entries.
     jitter = 1e-3 * np.random.default_rng(0).standard_normal(len(rhs))
     methods = [

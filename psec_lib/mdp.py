@@ -11,8 +11,15 @@ from scipy import sparse
 from .batch import Batch
 from .checks import Array, Seed, check_fraction, check_positive, shown
 from .equations import bellman_matrix, check_drains
-from .labels import as_column, encode
+from .labels import encode
 from .linalg import reaches, sparse_solver
+from .outcomes import (
+    checked_names,
+    checked_outcomes,
+    checked_start,
+    from_transition_table,
+    normalised,
+)
 from .policies import Policy, probabilities
 from .sampling import sample
 
@@ -45,60 +52,24 @@ class TabularMDP:
         state_names: Sequence[Any] | Array | None = None,
         action_names: Sequence[Any] | Array | None = None,
     ) -> None:
-        rows = np.asarray(outcomes, dtype=float)
-        if rows.ndim != 2 or rows.shape[1] != 6 or not len(rows):
-            raise ValueError(
-                "outcomes must be rows of (state, action, probability, next state, reward, "
-                f"terminated), not an array of shape {rows.shape}."
-            )
-        ids = rows[:, [0, 1, 3]]
-        wrong_ids = (ids < 0) | (ids != np.rint(ids))
-        if not np.isfinite(rows).all() or rows[:, 2].min() < 0 or wrong_ids.any():
-            bad = ~np.isfinite(rows).all(axis=1) | (rows[:, 2] < 0) | wrong_ids.any(axis=1)
-            raise ValueError(
-                f"Outcome {np.argmax(bad)} is {rows[np.argmax(bad)].tolist()}: ids must be whole "
-                "numbers from 0, probabilities not negative, and rewards finite."
-            )
+        rows = checked_outcomes(outcomes)
         check_positive("reward_sd", reward_sd, or_zero=True)
         self.reward_sd = reward_sd
-        self.state_names = _names("state", state_names, ids[:, [0, 2]].max(), np.size(start))
-        self.action_names = _names("action", action_names, ids[:, 1].max())
+        last_state, last_action = rows[:, [0, 3]].max(), rows[:, 1].max()
+        self.state_names = checked_names("state", state_names, last_state, np.size(start))
+        self.action_names = checked_names("action", action_names, last_action)
         self.n_states, self.n_actions = len(self.state_names), len(self.action_names)
 
         cells, pair = encode((rows[:, 0] * self.n_actions + rows[:, 1]).astype(int))
         self._pair_state, self._pair_action = np.divmod(cells, self.n_actions)
-        order = np.argsort(pair, kind="stable")
-        rows, pair = rows.take(order, axis=0), pair[order]
-        totals = np.bincount(pair, rows[:, 2])
-        if (wrong := np.abs(totals[pair] - 1) > 1e-6).any():
-            state, action = divmod(cells[pair[np.argmax(wrong)]], self.n_actions)
-            raise ValueError(
-                f"The outcomes of state {state}, action {action} have probabilities that sum to "
-                f"{totals[pair[np.argmax(wrong)]]:g}, not 1."
-            )
-        rows[:, 2] /= totals[pair]
-        possible = slice(None) if rows[:, 2].all() else rows[:, 2] > 0
-        rows, self._pair = rows[possible], pair[possible]
+        rows, self._pair = normalised(rows, pair)
         self.state, self.action, self.next_state = (rows[:, i].astype(int) for i in (0, 1, 3))
         self.probability, self.reward = rows[:, 2].copy(), rows[:, 4].copy()
         self.terminal: Array = np.bincount(self._pair_state, minlength=self.n_states) == 0
         #: In an estimated model, the states whose values rest on steps that were left out.
         self.uncertain: Array = np.zeros(self.n_states, dtype=bool)
         self.terminated = (rows[:, 5] != 0) | self.terminal[self.next_state]
-
-        one_state = np.ndim(start) == 0
-        self.start = np.array(np.arange(self.n_states) == start if one_state else start, float)
-        if (
-            self.start.shape != (self.n_states,)
-            or not abs(self.start.sum() - 1) <= 1e-6
-            or (self.start < 0).any()
-            or self.start[self.terminal].any()
-        ):
-            raise ValueError(
-                "start must be a non-terminal state, or one probability per state that sum to 1 "
-                "with none on a terminal state."
-            )
-        self.start /= self.start.sum()
+        self.start = checked_start(start, self.terminal)
 
     @classmethod
     def from_gymnasium(cls, env: Any) -> "TabularMDP":
@@ -107,18 +78,7 @@ class TabularMDP:
         Wrappers, the time limit among them, are not part of the model. The table marks termination
         on steps, so a goal state keeps its listed outcomes, though no episode ever leaves it.
         """
-        model = getattr(env, "unwrapped", None)
-        if model is None or not hasattr(model, "P"):
-            raise ValueError(f"{env!r} is not an environment with a transition table, unwrapped.P.")
-        if getattr(model, "fickle_passenger", False):
-            raise ValueError("Taxi's table leaves out its fickle passenger: turn that option off.")
-        outcomes = [
-            (state, action, *outcome)
-            for state, actions in model.P.items()
-            for action, listed in actions.items()
-            for outcome in listed
-        ]
-        return cls(outcomes, start=getattr(model, "initial_state_distrib", 0))
+        return cls(*from_transition_table(env))
 
     def __repr__(self) -> str:
         doubt = f", {self.uncertain.sum()} states uncertain" if self.uncertain.any() else ""
@@ -226,11 +186,3 @@ class TabularMDP:
         if gamma == 1:
             check_drains(self.state_names, ones, *moves, advice="max_steps for sampling")
         return bellman_matrix(ones, *moves)
-
-
-def _names(kind: str, names: Any, largest: float, at_least: int = 0) -> Array:
-    if names is None:
-        return np.arange(max(int(largest) + 1, at_least))
-    if len(names) <= largest:
-        raise ValueError(f"There are {len(names)} {kind}_names, but {kind} {largest:.0f} exists.")
-    return as_column(names)

@@ -116,8 +116,9 @@ class RunningSums:
 def merged_by_sorting(kinds: Kinds) -> Steps:
     """For kinds that are too many to list. Sorting brings the steps of each together."""
     batch = kinds.batch
-    keys = np.concatenate([kinds.of(rows) for rows in _pieces(0, len(batch))])
-    seen, firsts, rows = sorted_with_rows(keys)
+    seen, firsts, rows = sorted_with_rows(
+        np.concatenate([kinds.of(rows) for rows in _pieces(0, len(batch))])
+    )
     count, deviation = np.diff(firsts, append=len(rows)), batch.rewards.take(rows)
     example = deviation[firsts]
     deviation -= np.repeat(example, count)
@@ -125,6 +126,7 @@ def merged_by_sorting(kinds: Kinds) -> Steps:
     if deviation.any():
         total = np.add.reduceat(deviation, firsts)
         spread = np.add.reduceat(deviation**2, firsts) - total**2 / count
+    del rows, deviation
     return kinds.steps(seen, 1.0 * count, example + total / count, spread, batch)
 
 

@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .batch import Batch, check_batch
-from .checks import Array, Seed, check_fraction, generator
+from .checks import Array, OfStates, Seed, check_fraction, generator
+from .continuous.additive import check_size
 from .continuous.imagined import fitted_values, imagine
 from .continuous.overlap import check_covered, tried_only, with_coverage
 from .continuous.regressor import effort
 from .continuous.world import LearnedModel, learn_model
-from .estimate import Estimate, Fit, OfStates, estimate_of
+from .estimate import Estimate, Fit, estimate_of
 from .fixed_point import check_solvable
 from .function_policies import FunctionPolicy, for_steps
-from .models import Table
+from .models import TABLE
 from .policies import Policy
 from .steps import Steps
 from .tally import in_order
@@ -57,8 +58,8 @@ def model_based(batch: Batch, policy: Policy, gamma: float, seed: Seed = 0) -> E
     check_batch(batch)
     if batch.discrete:
         return replace(psec_td(batch, policy, gamma), method="Model-based")
+    setting = Setting.of(batch, policy, gamma)
     with one_thread():
-        setting = Setting.of(batch, policy, gamma)
         return setting.estimate("Model-based", setting.in_model(generator(seed))[1])
 
 
@@ -75,7 +76,8 @@ class Setting:
     def of(cls, batch: Batch, policy: Policy, gamma: float) -> "Setting":
         check_fraction("gamma", gamma)
         policy = for_steps(policy, batch.states, batch.actions)
-        steps = with_coverage(check_solvable(in_order(batch), gamma, 0.0, Table()), policy)
+        check_size(policy, batch.states)
+        steps = with_coverage(check_solvable(in_order(batch), gamma, 0.0, TABLE), policy)
         assert steps.untried is not None
         check_covered(float(steps.untried[steps.state].mean()))
         return cls(batch, tried_only(policy, batch.actions), gamma, steps)
@@ -92,11 +94,7 @@ class Setting:
         return world, fitted_values(episodes, self.gamma, effort(len(self.batch)), rng)
 
     def estimate(self, name: str, values: OfStates) -> Estimate:
-        steps = self.steps
-        return estimate_of(
-            name, self.batch, steps.states, steps.per_state(steps.count), Fit(values),
-            untried=steps.untried, overlap=steps.overlap,
-        )  # fmt: skip
+        return estimate_of(name, self.batch, self.steps, Fit(values))
 
 
 def _outside(states: Array, steps: Steps) -> float:

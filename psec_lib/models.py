@@ -1,4 +1,4 @@
-"""Tabular and linear value models: which steps each can use, and how each solves the equations."""
+"""Tabular and linear value models: which states each covers, and how each is fitted."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -11,16 +11,14 @@ from .batch import Batch, check_batch
 from .checks import Array, check_positive, checked_rows
 from .continuous.ridge import Clipped, chosen_ridge
 from .equations import td_equations, with_predictions_looked_up
-from .estimate import Fit, Lookup
+from .estimate import Fit
 from .function_policies import StateFunction
-from .labels import find, is_discrete
-from .linalg import MAX_SMALL, on_cycle, reaches
+from .labels import Lookup, find, is_discrete
+from .linalg import MAX_SMALL
 from .solvers import MAX_DENSE_TRACES, Iteration, System, solved, table_solver
-from .span import LinearValues, Projected, Span
+from .span import LinearValues, Projected, check_width, covered, standing_alone
 from .steps import Steps
 from .uncertainty import Deferred, linear_errors, table_errors
-
-MAX_FEATURE_ENTRIES = 300_000_000
 
 
 class Model(ABC):
@@ -43,49 +41,12 @@ class Model(ABC):
     ) -> Fit:
         """The TD(λ) fixed point of the steps. With their `batch`, it has standard errors too."""
 
-    def usable(self, steps: Steps, informative: Array | None = None) -> Steps:
-        """Leave out the steps that start from or bootstrap from a state with no estimate.
-
-        `informative` marks the rows that carry weight, by default all.
-
-        :meta private:
-        """
-        if steps.complete and (informative is None or informative.all()):
-            return steps
-        known = self.estimable(steps, steps.count > 0 if informative is None else informative)
-        return steps.without(~(known[steps.state] & known[steps.successor]))
-
-    def estimable(self, steps: Steps, informative: Array) -> Array:
-        """Which states have an estimate. Losing a step can lose its state, and so on backwards.
-
-        :meta private:
-        """
-        while True:
-            known = steps.per_state(informative) > 0
-            if known.any() and not known.all():
-                known[~known] = self.covers(steps.states[known], steps.states[~known])
-            if known[steps.successor[informative]].all():
-                return known
-            # Along a path of states that share nothing, this finds all the losses in one round.
-            shared = known.copy()
-            shared[known] = ~self.stand_alone(steps.states[known])
-            informative = informative & _keeps_data(steps, informative, shared)[steps.successor]
-
     def stand_alone(self, states: Array) -> Array:
         """Some of the states that the others do not cover.
 
         :meta private:
         """
         return np.zeros(len(states), dtype=bool)
-
-
-def _keeps_data(steps: Steps, informative: Array, anchored: Array) -> Array:
-    """The states that lead to termination, to a cycle, or to one that is `anchored`."""
-    moving = informative & (steps.survival > 0)
-    source, destination = steps.state[moving], steps.successor[moving]
-    anchored = anchored | on_cycle(source, destination, steps.size)
-    anchored[steps.state[informative & ~moving]] = True
-    return reaches(source, destination, anchored)
 
 
 class Table(Model):
@@ -95,11 +56,6 @@ class Table(Model):
 
     def covers(self, seen: Array, others: Array) -> Array:
         return find(seen, others) >= 0
-
-    def estimable(self, steps: Steps, informative: Array) -> Array:
-        if (known := steps.per_state(informative) > 0).all():
-            return known
-        return _keeps_data(steps, informative, np.zeros_like(known))
 
     def fit(
         self,
@@ -118,6 +74,9 @@ class Table(Model):
         errors = Deferred(table_errors, table, equations, steps, gamma, lam)
         slow = steps.size > (MAX_DENSE_TRACES if lam else MAX_SMALL)
         return Fit(table, values, system, history, errors, slow)
+
+
+TABLE = Table()
 
 
 @dataclass(frozen=True)
@@ -161,19 +120,9 @@ class Linear(Model):
         # Features are usually a lambda, which pickle alone cannot store.
         return _unpickled_linear, (cloudpickle.dumps(self.features), self.ridge)
 
-    def check_size(self, states: Array) -> None:
-        """:meta private:"""
-        if len(states) > 10_000:
-            width = np.size(self.features(states[:1]))
-            if len(states) * width > MAX_FEATURE_ENTRIES:
-                raise ValueError(
-                    f"{len(states):,} states times {width} features is over the limit of "
-                    f"{MAX_FEATURE_ENTRIES:,}. Use fewer features or episodes."
-                )
-
     def design(self, states: Array) -> Array:
         """The matrix X, with a row of features for each state."""
-        self.check_size(states)
+        check_width(self.features, states)
         return checked_rows("features", self.features(states), states)
 
     def _ridge_for(self, states: Array) -> float | None:
@@ -182,21 +131,11 @@ class Linear(Model):
 
     def covers(self, seen: Array, others: Array) -> Array:
         """:meta private:"""
-        design = self.design(seen)
-        ridge = float(self._ridge_for(seen) != 0)  # any ridge covers the same states
-        span = Span.of(design, np.ones(len(seen)), ridge)
-        if span.active.all() and not span.blind.size:
-            return np.ones(len(others), dtype=bool)
-        return span.contains(self.design(others), shrunk=bool(ridge))
+        return covered(self.design, seen, others, shrunk=self._ridge_for(seen) != 0)
 
     def stand_alone(self, states: Array) -> Array:
         """:meta private:"""
-        design = self.design(states)
-        if self._ridge_for(states) != 0:
-            shared = design[:, np.count_nonzero(design, axis=0) > 1]
-            return np.asarray(design.any(axis=1) & ~shared.any(axis=1))
-        coordinates = design @ Span.of(design, np.ones(len(states)), 0.0).basis
-        return np.asarray(np.sum(coordinates**2, axis=1) > 1 - 1e-12)  # a leverage of 1
+        return standing_alone(self.design(states), shrunk=self._ridge_for(states) != 0)
 
     def fit(
         self,
@@ -250,9 +189,9 @@ def as_model(model: Any, batch: Batch) -> Model:
                 "These states are continuous, so a table would see each one once. Pass "
                 "model=Linear(...) or model=MLP(), or give the states as integers or labels."
             )
-        return Table()
+        return TABLE
     if not isinstance(model, Model):
         raise ValueError(f"model must be None, a Linear or an MLP, not {model!r}.")
     if isinstance(model, Linear) and not batch.discrete:
-        model.check_size(batch.states)
+        check_width(model.features, batch.states)
     return model

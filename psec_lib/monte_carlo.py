@@ -3,20 +3,18 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import aslinearoperator
 
 from .batch import Batch, check_batch
 from .checks import Array, check_fraction
-from .equations import td_equations
-from .estimate import Estimate, Fit, Lookup, OfStates, estimate_of
-from .fixed_point import check_solvable, fixed_point
-from .labels import id_range
+from .estimate import Estimate, Fit, estimate_of, noting
+from .fixed_point import fixed_point
+from .labels import Lookup, id_range
 from .linalg import discounted_sums
-from .models import Model, Table, as_model
+from .models import Model, as_model
 from .steps import Steps
 from .tally import in_order
-from .uncertainty import Deferred, TableErrors, upstream
+from .uncertainty import Deferred, finished_return_errors, mean_return_errors
+from .usable import estimable, usable
 
 NEGLIGIBLE = 1e-3  # a discount this small ends a return, if there is no value to end it with
 
@@ -76,9 +74,9 @@ def monte_carlo(
         state = path.state[used]
         count = np.bincount(state, minlength=path.size)
         table = Lookup(path.states, np.bincount(state, outcome[used], path.size) / count)
-        errors = Deferred(_complete_errors, table, path, outcome, used)
+        errors = Deferred(mean_return_errors, table, path, outcome, used)
         fit = Fit(table, table.values, stderr=errors)
-        return estimate_of(name, batch, path.states, count, fit, left_out=0)
+        return noting(estimate_of(name, batch, path, fit, count), left_out=0)
 
     # Each visit is one long step to the end of its episode, with the discount in `survival`.
     last = np.repeat(batch.ends, batch.lengths)
@@ -87,18 +85,16 @@ def monte_carlo(
     visits = every.select(used)
     if (faint := (visits.survival < NEGLIGIBLE)).any():
         ended = _ended(visits, faint)
-        known = model.estimable(ended, ended.count > 0)
+        known = estimable(ended, model, ended.count > 0)
         visits = _ended(visits, (visits.survival == 0) | (faint & ~known[visits.successor]))
-    steps = model.usable(visits)
-    left_out = len(visits) - len(steps)
-    if not model.tabular or not len(steps):
-        return fixed_point(name, batch, steps, 1.0, 0.0, model, left_out=left_out)
-    steps = check_solvable(steps, 1.0, 0.0, model)
-    fit = Table().fit(steps, 1.0)
-    fit = fit._replace(stderr=Deferred(_episode_errors, fit.predict, steps))
-    return estimate_of(
-        name, batch, steps.states, steps.per_state(steps.count), fit, left_out=left_out
+    steps = usable(visits, model)
+    estimate = noting(
+        fixed_point(name, batch, steps, 1.0, 0.0, model), left_out=len(visits) - len(steps)
     )
+    if model.tabular and len(steps):
+        errors = Deferred(finished_return_errors, estimate.fitted.predict, steps)
+        return replace(estimate, fitted=estimate.fitted._replace(stderr=errors))
+    return estimate
 
 
 def _rewards_to_go(batch: Batch, gamma: float) -> Array:
@@ -125,28 +121,3 @@ def _first_visits(path: Steps) -> Array:
 def _ended(steps: Steps, rows: Array) -> Steps:
     successor = np.where(rows, steps.state, steps.successor)
     return replace(steps, successor=successor, survival=steps.survival * ~rows)
-
-
-def _scores(steps: Steps, errors: Array) -> tuple[sparse.csc_array, Array]:
-    """Each episode's summed error in each state, and the states seen in only one episode.
-
-    An episode is the unit, since the returns within one share their rewards.
-    """
-    where = steps.episode, steps.state
-    episodes = np.diff(sparse.csc_array((steps.count, where)).indptr)
-    unbiased = np.sqrt(episodes / np.maximum(episodes - 1, 1))
-    return sparse.csc_array((errors * unbiased[steps.state], where)), episodes < 2
-
-
-def _complete_errors(table: Lookup, path: Steps, outcome: Array, used: Array) -> OfStates:
-    steps = path.select(used)
-    scores, alone = _scores(steps, outcome[used] - table.values[steps.state])
-    spread = np.sqrt(scores.power(2).sum(axis=0)) / steps.per_state(steps.count)
-    return Lookup(table.states, np.where(alone, np.inf, spread))
-
-
-def _episode_errors(table: OfStates, steps: Steps) -> OfStates:
-    scores, alone = _scores(steps, steps.errors(table, 1.0))
-    covariance = aslinearoperator(scores.T) @ aslinearoperator(scores)
-    unknown = upstream(steps, 1.0, steps.uncertain | alone)
-    return TableErrors(steps.states, td_equations(steps, 1.0), 0.0, covariance, unknown)

@@ -4,21 +4,16 @@ They start from initial values and bootstrap from them by definition. A state th
 starts from is still NaN in the result.
 """
 
-from collections.abc import Iterator
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from .batch import Batch
-from .checks import Array, DivergenceError, check_count, check_fraction, shown
-from .estimate import Estimate, Fit, Lookup, estimate_of
+from .checks import Array, check_count, check_fraction
+from .estimate import Estimate
 from .linalg import discounted_sums
 from .policies import Policy
-from .steps import Steps
-from .tally import in_order
-
-StepSize = float | str
+from .stepping import StepSize, finished, moves, rows_of, run_traces, starting, step_sizes
 
 
 def online_td(
@@ -57,49 +52,15 @@ def online_td(
         array([0.09, 0.1 ])
     """
     check_fraction("lam", lam)
-    path, values = _start(batch, gamma, initial)
-    start, rates = np.array(values), _rates(path.state, step_size)
-    rows = _rows(*_moves(path, gamma), rates, path.continues)
+    path, values = starting(batch, gamma, initial)
+    start, rates = np.array(values), step_sizes(path.state, step_size)
+    rows = rows_of(*moves(path, gamma), rates, path.continues)
     if gamma * lam == 0 and not offline:
         for state, successor, discount, reward, rate, _ in rows:
             values[state] += rate * (reward + discount * values[successor] - values[state])
     else:
-        _run_traces(rows, values, gamma * lam, offline)
-    return _finish(f"Online TD({lam:g})", batch, path, values, start)
-
-
-def _run_traces(rows: Iterator[Any], values: list[float], decay: float, offline: bool) -> None:
-    """TD(λ) at constant cost per step.
-
-    Every trace fades by the same factor, so a state's pending update is its trace times a
-    running sum of errors that all states share. It is paid only when the state is next read.
-    """
-    # state -> (its trace over `fade`, its step size, the running sum when it was last paid)
-    eligible: dict[int, tuple[float, float, float]] = {}
-    fade, total = 1.0, 0.0
-    read: dict[int, float] | None = {} if offline else None
-    for state, successor, discount, reward, rate, continues in rows:
-        here, ahead, trace = values[state], values[successor], 1 / fade
-        if successor in eligible:
-            weight, step, paid = eligible[successor]
-            ahead += weight * step * (total - paid)
-        if state in eligible:
-            weight, step, paid = eligible[state]
-            values[state] = here = here + weight * step * (total - paid)
-            trace += weight
-        if read is not None:
-            here, ahead = read.setdefault(state, here), read.setdefault(successor, ahead)
-        eligible[state] = trace, rate, total
-        total += fade * (reward + discount * ahead - here)
-        fade *= decay
-        if fade < 1e-3 or not continues:  # rescale before the shared sum loses precision
-            for visited, (trace, step, paid) in eligible.items():
-                values[visited] += trace * step * (total - paid)
-            kept = eligible.items() if continues else ()
-            eligible = {s: (e[0] * fade, e[1], 0.0) for s, e in kept if e[0] * fade > 1e-18}
-            fade, total = 1.0, 0.0
-            if read and not continues:
-                read.clear()
+        run_traces(rows, values, gamma * lam, offline)
+    return finished(f"Online TD({lam:g})", batch, path, values, start)
 
 
 def n_step_td(
@@ -123,17 +84,17 @@ def n_step_td(
         array([0.9, 1. ])
     """
     check_count("n", n)
-    path, values = _start(batch, gamma, initial)
+    path, values = starting(batch, gamma, initial)
     start, row = np.array(values), np.arange(len(path))
     last = np.minimum(row + min(n, len(path)) - 1, batch.ends[batch.episode])
     to_end = discounted_sums(path.reward, gamma * path.continues)
     discount = float(gamma) ** (last - row + 1)
     rewards = to_end - discount * (path.continues * np.roll(to_end, -1))[last]
     columns = (path.state, path.successor[last], discount * path.survival[last], rewards)
-    rows = _rows(*columns, _rates(path.state, step_size))
+    rows = rows_of(*columns, step_sizes(path.state, step_size))
     for state, ahead, weight, reward, rate in rows:
         values[state] += rate * (reward + weight * values[ahead] - values[state])
-    return _finish(f"Online {n}-step TD", batch, path, values, start)
+    return finished(f"Online {n}-step TD", batch, path, values, start)
 
 
 def online_psec(
@@ -160,14 +121,13 @@ def online_psec(
         >>> pl.online_psec(batch, [[0.5, 0.5]], gamma=1.0, step_size="1/visits").predict(0)
         45.0
     """
-    path, values = _start(batch, gamma, initial)
-    start, path = np.array(values), path.under(policy)
-    assert path.pair is not None and path.pi is not None
+    steps, values = starting(batch, gamma, initial)
+    start, path = np.array(values), steps.under(policy)
     action_values: list[float | None] = [None] * (path.pair.max() + 1)
     tried = [0.0] * path.size
-    extra = path.pair, path.pi, _rates(path.pair, step_size)
-    for state, successor, discount, reward, pair, chance, rate in _rows(
-        *_moves(path, gamma), *extra
+    extra = path.pair, path.pi, step_sizes(path.pair, step_size)
+    for state, successor, discount, reward, pair, chance, rate in rows_of(
+        *moves(path, gamma), *extra
     ):
         if not chance:
             continue
@@ -178,7 +138,7 @@ def online_psec(
         change = rate * (reward + discount * values[successor] - old)
         action_values[pair] = old + change
         values[state] += chance / tried[state] * change
-    return _finish("Online PSEC", batch, path, values, start)
+    return finished("Online PSEC", batch, path, values, start)
 
 
 def lambda_returns(batch: Batch, values: Any, gamma: float, lam: float) -> Array:
@@ -197,60 +157,7 @@ def lambda_returns(batch: Batch, values: Any, gamma: float, lam: float) -> Array
         array([2., 1.])
     """
     check_fraction("lam", lam)
-    path, listed = _start(batch, gamma, values)
+    path, listed = starting(batch, gamma, values)
     fixed = np.array(listed)
     errors = path.errors(lambda _: fixed, gamma)
     return fixed[path.state] + discounted_sums(errors, path.trace_decay(gamma, lam))
-
-
-def _start(batch: Batch, gamma: float, initial: Any) -> tuple[Steps, list[float]]:
-    path = in_order(batch)
-    check_fraction("gamma", gamma)
-    if not batch.discrete:
-        raise ValueError("The online methods are tabular: states must be integers or labels.")
-    if hasattr(initial, "keys") or np.ndim(initial):
-        given = initial if hasattr(initial, "keys") else dict(enumerate(initial))
-        labels = [tuple(s) if isinstance(s, list) else s for s in path.states.tolist()]
-        values = [float(given.get(label, np.nan)) for label in labels]
-    else:
-        values = [float(initial)] * path.size
-    if not (finite := np.isfinite(values)).all():
-        raise ValueError(f"State {shown(path.states[np.argmin(finite)])} has no starting value.")
-    return path, values
-
-
-def _moves(path: Steps, gamma: float) -> tuple[Array, ...]:
-    return path.state, path.successor, float(gamma) * path.survival, path.reward
-
-
-def _rows(*columns: Array) -> Iterator[Any]:
-    """A memoryview yields plain Python numbers, several times faster than an array does."""
-    return zip(*(np.ascontiguousarray(column).data for column in columns), strict=True)
-
-
-def _rates(cell: Array, step_size: StepSize) -> Array:
-    if step_size != "1/visits":
-        if not isinstance(step_size, Real) or not 0 < step_size <= 1:
-            raise ValueError(
-                f"step_size must be above 0 and at most 1, or '1/visits', not {step_size!r}."
-            )
-        return np.full(len(cell), float(step_size))
-    order, counts = np.argsort(cell, kind="stable"), np.bincount(cell)
-    visit = np.empty(len(cell))
-    visit[order] = np.arange(1, len(cell) + 1) - np.repeat(np.cumsum(counts) - counts, counts)
-    return 1 / visit
-
-
-def _finish(name: str, batch: Batch, path: Steps, values: list[float], start: Array) -> Estimate:
-    result = np.array(values)
-    # No honest average of returns can pass the sum of every reward in the batch.
-    bound = 10 * (np.abs(path.reward).sum() + np.abs(start).max())
-    if not (sound := np.abs(result) <= bound).all():
-        raise DivergenceError(
-            f"The value of state {shown(path.states[np.argmin(sound)])} blew up. "
-            "Lower step_size or lam."
-        )
-    visits = path.per_state(path.count if path.pi is None else path.pi > 0)
-    known = visits > 0
-    fit = Fit(Lookup(path.states[known], result[known]), result[known])
-    return estimate_of(name, batch, path.states, visits, fit, untried=path.untried)

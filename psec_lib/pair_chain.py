@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .checks import Array
+from .checks import Array, OfStates
 from .equations import check_drains, td_equations
-from .estimate import OfStates
 from .labels import encode
 from .linalg import centred
-from .models import Table
+from .models import TABLE
 from .policies import Policy
 from .solvers import System
 from .steps import Steps
 from .uncertainty import TableErrors, noise_variance, unbounded, upstream
+from .usable import usable
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,12 +39,12 @@ class PairChain:
     @classmethod
     def of(cls, every: Steps, policy: Policy | None, gamma: float) -> "PairChain":
         every = every if policy is None else every.under(policy)
-        usable = Table().usable(every, None if every.pi is None else every.pi > 0)
+        valued = usable(every, TABLE)
         actions, state, action, cell = every.pairs()
         steps, kept, lost = every, np.ones(len(every), dtype=bool), cell[:0]
-        if usable is not every:
+        if valued is not every:
             # A pair has a value even in a state that has none, if its own outcome is known.
-            kept = (usable.per_state(usable.count) > 0)[every.successor] | (every.survival == 0)
+            kept = (valued.visits > 0)[every.successor] | (every.survival == 0)
             steps, cell, lost = every.select(kept), cell[kept], cell[~kept]
         cells, pair = encode(cell)
         state, action = state[cells], action[cells]
@@ -64,10 +64,10 @@ class PairChain:
             weight=steps.count,
             own_weight=steps.count,
             spread=steps.spread,
-            doubtful=np.concatenate([np.isin(cells, lost), usable.uncertain]),
+            doubtful=np.concatenate([np.isin(cells, lost), valued.uncertain]),
         )
         return cls(
-            every=every, between_states=usable, kept=kept, rows=rows, gamma=gamma,
+            every=every, between_states=valued, kept=kept, rows=rows, gamma=gamma,
             labels=np.column_stack([every.states[state], actions[action]]),
             state=len(cells) + state, visits=visits, share=share,
         )  # fmt: skip
@@ -105,7 +105,7 @@ class PairChain:
         if self.gamma == 1 and not (self.every.complete and steps.weight.all()):
             moves = steps.state, steps.successor, steps.weight * steps.survival
             check_drains(self.labels, steps.per_state(steps.weight), *moves, "add longer episodes")
-        fit = Table().fit(steps, 1.0)
+        fit = TABLE.fit(steps, 1.0)
         values[steps.states] = fit.weights
         return values, fit.system
 

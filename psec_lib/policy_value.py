@@ -7,8 +7,9 @@ from typing import Literal
 import numpy as np
 
 from .batch import Batch, check_batch
-from .checks import FixedPointError, Seed, check_choice, check_fraction, generator
+from .checks import Seed, check_choice, check_fraction
 from .evaluate import evaluate
+from .fixed_point import check_terminates
 from .policies import Policy
 from .worth import weighted
 from .worth.critics import cross_fitted
@@ -86,28 +87,28 @@ def policy_value(
         raise ValueError(f"level must lie strictly between 0 and 1, such as 0.95, not {level}.")
     if method is not None:
         check_choice("method", method, METHODS)
-    if gamma == 1 and not batch.terminated.any():
-        raise FixedPointError("No episode terminates, so at gamma = 1 values are undefined.")
+    check_terminates(~batch.terminated, gamma)
     if bounds is None:
         bounds = return_range(batch, gamma)
     elif np.shape(bounds) != (2,) or not -np.inf < bounds[0] < bounds[1] < np.inf:
         raise ValueError(f"bounds must be two finite numbers, the lower first, not {bounds!r}.")
-    low, high = bounds = float(bounds[0]), float(bounds[1])
+    low, high = limits = float(bounds[0]), float(bounds[1])
 
     def terms(of: Policy | str) -> Terms:
-        return Question(batch, of, gamma, behaviour, (low, high), seed, against is None).answer(
-            method
-        )
+        if isinstance(of, str):
+            check_choice("A policy given by name", of, ("logged",))
+            return _mean_return(batch, gamma, limits)
+        return Question(batch, of, gamma, behaviour, limits, seed, against is None).answer(method)
 
     if against is None:
-        return terms(policy).worth(level, bounds, bounds)
-    return terms(policy).minus(terms(against)).worth(level, bounds, (low - high, high - low))
+        return terms(policy).worth(level, limits, limits)
+    return terms(policy).minus(terms(against)).worth(level, limits, (low - high, high - low))
 
 
 @dataclass(frozen=True)
 class Question:
     batch: Batch
-    policy: Policy | str
+    policy: Policy
     gamma: float
     behaviour: Policy | None
     bounds: tuple[float, float]
@@ -116,13 +117,9 @@ class Question:
 
     @cached_property
     def direct(self) -> Direct:
-        assert not isinstance(self.policy, str)
         return Direct.of(self.batch, self.policy, self.gamma)
 
     def answer(self, method: str | None) -> Terms:
-        if isinstance(self.policy, str):
-            check_choice("A policy given by name", self.policy, ("logged",))
-            return self._logged()
         if method == "direct":
             return self._direct("")
         known = ratios(self.batch, self.policy, self.behaviour)
@@ -139,21 +136,21 @@ class Question:
         capped = weights(self.batch, known, cap=max(np.sqrt(self.batch.episodes), 2))
         if method is None and self._direct_knows_more(known, capped):
             return self._direct(f"{known.source} But weights would leave more unknown. ")
-        return self._weighted(method or "doubly_robust", known, capped)._replace(
-            reason=known.source
-        )
+        if method in ("importance", "weighted"):
+            return self._weighted(method, known, capped)._replace(reason=known.source)
+        source, known = known.source, None  # the critic needs the memory that the ratios took
+        critic = cross_fitted(self.batch, self.policy, self.gamma, self.bounds, self.seed)
+        terms = doubly_robust(self.batch, self.gamma, capped, critic, self.bounds)
+        return terms._replace(reason=source)
 
     def _made_the_log(self, method: str | None) -> bool:
-        assert not isinstance(self.policy, str)
         if not (self.alone and fits_the_log(self.batch, self.policy)):
             return False
         if method is not None or not self.batch.discrete:
             return True
         # The direct estimate needs no such assumption, so it is preferred if it knows enough.
-        safe = self.direct.lost > 0 and near_misses_are_harmless(
-            self.batch, self.policy, self.gamma
-        )
-        return bool(safe)
+        lacking = self.direct.lost > 0
+        return lacking and near_misses_are_harmless(self.batch, self.policy, self.gamma)
 
     def _direct_knows_more(self, known: Ratios, capped: Weights) -> bool:
         if not self.batch.discrete or known.varying:
@@ -163,10 +160,6 @@ class Question:
 
     def _weighted(self, method: str, known: Ratios, capped: Weights) -> Terms:
         batch, gamma, bounds = self.batch, self.gamma, self.bounds
-        assert not isinstance(self.policy, str)
-        if method == "doubly_robust":
-            critic = cross_fitted(batch, self.policy, gamma, bounds, generator(self.seed))
-            return doubly_robust(batch, gamma, capped, critic, bounds)
         whole = weights(batch, known, cap=np.inf)
         if method == "importance":
             terms = doubly_robust(batch, gamma, capped, Critic.constant(0.0, len(batch)), bounds)
@@ -180,7 +173,6 @@ class Question:
 
     def _direct(self, why: str) -> Terms:
         batch = self.batch
-        assert not isinstance(self.policy, str)
         if batch.discrete:
             why += "It assumes that the state is Markov, and that actions depended on it alone."
             return self.direct.terms(self.bounds)._replace(reason=why)
@@ -189,13 +181,9 @@ class Question:
         why += "There is no interval, since nothing bounds the error of a learned model."
         return Terms(values, -far, far, np.nan, "direct", why)
 
-    def _logged(self) -> Terms:
-        batch = self.batch
-        ones = weights(batch, Ratios(np.ones(len(batch)), ""), np.inf)
-        level = np.clip(
-            batch.rewards.sum() / np.sum(1 - self.gamma * ~batch.terminated), *self.bounds
-        )
-        terms = doubly_robust(
-            batch, self.gamma, ones, Critic.constant(level, len(batch)), self.bounds
-        )
-        return terms._replace(method="mean return", reason="The episodes are its own.")
+
+def _mean_return(batch: Batch, gamma: float, bounds: tuple[float, float]) -> Terms:
+    ones = weights(batch, Ratios(np.ones(len(batch)), ""), np.inf)
+    level = np.clip(batch.rewards.sum() / np.sum(1 - gamma * ~batch.terminated), *bounds)
+    terms = doubly_robust(batch, gamma, ones, Critic.constant(level, len(batch)), bounds)
+    return terms._replace(method="mean return", reason="The episodes are its own.")

@@ -1,20 +1,40 @@
 """Tabular PSEC that trusts each action's mean only as far as its count warrants."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import bdtrc
 
-from .checks import Array
-from .estimate import OfStates
-from .fixed_point import check_solvable
+from .batch import Batch
+from .checks import Array, OfStates
+from .estimate import Estimate
+from .fixed_point import fixed_point, table_values
 from .labels import encode, examples
-from .models import Table
+from .models import TABLE
 from .policies import Policy, policy_pieces
-from .steps import Steps
+from .solvers import Iteration
+from .steps import Steps, StepsUnder
+from .tally import tally
+from .usable import usable
 
 ROUNDS = 2  # the strength is estimated from TD's values, and then again from the shrunk ones
+
+
+def shrunk_estimate(
+    plain: Estimate, batch: Batch, policy: Policy, gamma: float,
+    solver: Iteration | None, weighting: str,
+) -> Estimate:  # fmt: skip
+    """The shrunk form of a `plain` PSEC estimate."""
+    steps = usable(tally(batch).under(policy), TABLE)
+    # Shrinking pulls towards the behaviour's value, which is harmless only if that is the policy.
+    if not len(steps) or (exempt := departures(steps, policy)).all():
+        return plain
+    weighted = shrunk(steps, gamma, exempt).steps
+    estimate = fixed_point("Shrunk PSEC", batch, weighted, gamma, 0.0, TABLE, solver, weighting)
+    assert plain.fitted.stderr is not None
+    errors = ShrunkErrors(estimate.fitted.predict, plain.fitted.predict, plain.fitted.stderr)
+    return replace(estimate, fitted=estimate.fitted._replace(stderr=errors))
 
 
 class Shrunk(NamedTuple):
@@ -26,9 +46,8 @@ class Shrunk(NamedTuple):
     common: Array  # μ, for each state: the k-weighted mean of its q̂, and any untried action's worth
 
 
-def shrunk(steps: Steps, gamma: float, exempt: Array | bool = False) -> Shrunk:
-    """Shrink steps that are `under` a policy. The states marked `exempt` get plain PSEC."""
-    assert steps.pair is not None and steps.pi is not None
+def shrunk(steps: StepsUnder, gamma: float, exempt: Array | bool = False) -> Shrunk:
+    """The states marked `exempt` get plain PSEC."""
     first, pair = examples(steps.pair)
     state, pi, n = steps.state[first], steps.pi[first], np.bincount(pair, steps.count)
     exempt = np.broadcast_to(exempt, steps.size)[state]
@@ -38,11 +57,10 @@ def shrunk(steps: Steps, gamma: float, exempt: Array | bool = False) -> Shrunk:
 
     weighted = steps
     for _ in range(ROUNDS):
-        values = Table().fit(check_solvable(weighted, gamma, 0.0, Table()), gamma).predict
-        onward = gamma * steps.survival * np.nan_to_num(values(steps.states))[steps.successor]
-        targets = steps.reward + onward
+        onward = table_values(weighted, gamma)[steps.successor]
+        targets = steps.reward + gamma * steps.survival * onward
         q = np.bincount(pair, steps.count * targets) / n
-        within = steps.count @ (targets - q[pair]) ** 2
+        within = float(steps.count @ (targets - q[pair]) ** 2)
         within += 0.0 if steps.spread is None else steps.spread.sum()
         kappa = _strength(state, n, q, within)
         trust = n / (n + kappa)
@@ -71,15 +89,14 @@ def _strength(state: Array, n: Array, q: Array, within: float) -> float:
     return float(noise * size / between) if between > 0 else np.inf
 
 
-def departures(steps: Steps, policy: Policy) -> Array:
+def departures(steps: StepsUnder, policy: Policy) -> Array:
     """The states whose action counts are too far from the policy's to be chance.
 
     A state is marked if some action is far too common there, by the binomial distribution. Every
     state is marked if Σ_s Σ_a (N(s, a) - N(s) π(a | s))² / N(s) is over four standard deviations
     above its mean under π, or if Σ_t π(A_t | S_t) is that far from its own.
     """
-    assert steps.pair is not None and steps.pi is not None
-    visits = steps.per_state(steps.count)
+    visits = steps.visits
     same = np.bincount(steps.pair, steps.count)[steps.pair]
     second, third = moments = np.zeros((2, steps.size))
     tables = policy_pieces(policy, steps.states[visits > 0], encode(steps.action)[0])

@@ -1,6 +1,7 @@
 """Two ways to solve A w = b: directly, or by presenting the batch again and again."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.sparse.linalg import LinearOperator
 
 from .checks import Array, DivergenceError, FixedPointError, check_count, check_positive
 from .equations import Equations
-from .linalg import SINGULAR, Solve, dense, dense_solver, krylov, sparse_solver, stored
+from .linalg import SINGULAR, Solve, dense, inverted, krylov, sparse_solver, stored
 
 MAX_DENSE = 2000
 MAX_DENSE_TRACES = 64  # with traces, each column of the matrix takes a pass over the steps
@@ -71,9 +72,8 @@ def table_solver(
     if sparse.issparse(matrix):
         return sparse_solver(matrix)
     if isinstance(matrix, np.ndarray) or len(visits) <= max(MAX_DENSE_TRACES, 10 * columns):
-        scale = sparse.diags_array(visits**-0.5)
-        solve = dense_solver(scale @ dense(matrix) @ scale)
-        return lambda rhs: scale @ solve(scale @ rhs)
+        scale = np.outer(visits, visits) ** -0.5
+        return partial(np.matmul, scale * inverted(scale * dense(matrix)))
 
     # In expectation the inverse of TD(λ)'s matrix is this blend of Monte Carlo's and TD(0)'s.
     solve_one_step = sparse_solver(one_step)
@@ -82,14 +82,12 @@ def table_solver(
         return lam * rhs + (1 - lam) * solve_one_step(rhs * visits)
 
     def solve_large(rhs: Array) -> Array:
-        if rhs.ndim == 2:
-            return np.column_stack([solve_large(column) for column in rhs.T])
         operator = LinearOperator(matrix.shape, lambda v: matrix @ blend(v) / visits, dtype=float)
         if (solution := krylov(operator, rhs / visits)) is None:
             raise FixedPointError(SINGULAR)
         return blend(solution)
 
-    return solve_large
+    return partial(np.apply_along_axis, solve_large, 0)
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,25 @@ import numpy as np
 
 from .checks import Array, FixedPointError
 from .equations import Equations
-from .linalg import dense_solver, right_singular
+from .linalg import inverted, right_singular
 from .solvers import System
 from .steps import Steps
 
 Design = Callable[[Array], Array]  # states -> their rows of features
+MAX_FEATURE_ENTRIES = 300_000_000
+
+
+def check_features(states: int, width: int) -> None:
+    if states * width > MAX_FEATURE_ENTRIES:
+        raise ValueError(
+            f"{states:,} states times {width} features is over the limit of "
+            f"{MAX_FEATURE_ENTRIES:,}. Use fewer features or episodes."
+        )
+
+
+def check_width(features: Design, states: Array) -> None:
+    if len(states) > 10_000:
+        check_features(len(states), np.size(features(states[:1])))
 
 
 class Span(NamedTuple):
@@ -76,6 +90,23 @@ class Span(NamedTuple):
         return ~unseen & (np.abs(design @ self.blind) <= 1e-5).all(axis=1)
 
 
+def covered(features: Design, seen: Array, others: Array, shrunk: bool) -> Array:
+    """Which of `others` have a value, given data from `seen`. Any ridge covers the same states."""
+    span = Span.of(features(seen), np.ones(len(seen)), float(shrunk))
+    if span.active.all() and not span.blind.size:
+        return np.ones(len(others), dtype=bool)
+    return span.contains(features(others), shrunk)
+
+
+def standing_alone(design: Array, shrunk: bool) -> Array:
+    """The rows that the other rows do not cover."""
+    if shrunk:
+        shared = design[:, np.count_nonzero(design, axis=0) > 1]
+        return np.asarray(design.any(axis=1) & ~shared.any(axis=1))
+    coordinates = design @ Span.of(design, np.ones(len(design)), 0.0).basis
+    return np.asarray(np.sum(coordinates**2, axis=1) > 1 - 1e-12)  # a leverage of 1
+
+
 @dataclass(frozen=True)
 class LinearValues:
     design: Design
@@ -124,6 +155,6 @@ class Projected(NamedTuple):
         matrix = self.coordinates.T @ self.differences + np.diag(ridge * self.span.penalty)
         vector, loadings = self.coordinates.T @ self.rewards, self.span.loadings
         scale = np.maximum(ridge * self.span.penalty, 1) ** -0.5
-        inverse = scale[:, None] * dense_solver(scale[:, None] * matrix * scale)(np.diag(scale))
+        inverse = scale[:, None] * inverted(scale[:, None] * matrix * scale) * scale
         system = System(loadings.T @ matrix @ loadings, loadings.T @ vector, len(vector))
         return self.span.basis @ (inverse @ vector), inverse, system

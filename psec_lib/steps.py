@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -84,6 +84,11 @@ class Steps:
         return np.bincount(self.state, values, self.size)
 
     @property
+    def visits(self) -> Array:
+        """N(s): the number of steps from each state."""
+        return self.per_state(self.count)
+
+    @property
     def by_state(self) -> sparse.csc_array:
         """`per_state` as a matrix, for values with several columns."""
         return one_hot(self.state, self.size).T
@@ -95,7 +100,7 @@ class Steps:
         cells, of_row = encode(self.state * len(actions) + action)
         return Pairs(actions, *np.divmod(cells, len(actions)), of_row)
 
-    def under(self, policy: Policy) -> "Steps":
+    def under(self, policy: Policy) -> "StepsUnder":
         """The same steps, with what the policy makes of their actions."""
         actions, state, action, pair = self.pairs()
         visited, among_visited = encode(state)
@@ -103,9 +108,10 @@ class Steps:
         untried = np.full(self.size, np.nan)
         untried[visited] = 1 - np.bincount(among_visited, pi)
         untried[untried < 1e-12] = 0.0
-        return replace(self, pair=pair, pi=pi[pair], untried=untried)
+        fields: dict[str, Any] = vars(self) | {"pair": pair, "pi": pi[pair], "untried": untried}
+        return StepsUnder(**fields)
 
-    def weighted(self, rho: Array, on: str, counted: bool = False) -> "Steps":
+    def weighted(self, rho: Array, on: str, counted: bool = False) -> Self:
         """Put the ratio `rho` on each row's whole TD "error", or on its "target" alone.
 
         The "additive" form subtracts each action's mean advantage from its rewards. That leaves
@@ -114,7 +120,7 @@ class Steps:
         weight = self.count * rho
         if on == "additive":
             totals = self.per_state(weight)
-            weight *= (self.per_state(self.count) / np.where(totals > 0, totals, 1))[self.state]
+            weight *= (self.visits / np.where(totals > 0, totals, 1))[self.state]
         own_weight = self.count if on == "target" else weight
         return replace(self, weight=weight, own_weight=own_weight, counted=counted)
 
@@ -142,7 +148,7 @@ class Steps:
             target += extra.reward + gamma * np.sum(extra.weight * onward, axis=0)
         return self.weight * target - self.own_weight * values[self.state]
 
-    def averaged(self, value: Callable[[Array], Array], gamma: float) -> "Steps":
+    def averaged(self, value: Callable[[Array], Array], gamma: float) -> Self:
         """Unweighted steps whose TD errors under `value` are their state's corrected mean error.
 
         This is how PSEC(λ) takes the luck out of the rewards. No ratio reaches the traces or the
@@ -150,11 +156,11 @@ class Steps:
         """
         plain = replace(self, weight=self.count, own_weight=self.count, predicted=None)
         errors = self.errors(value, gamma)
-        mean = self.per_state(errors)[self.state] / self.per_state(self.count)[self.state]
+        mean = self.per_state(errors)[self.state] / self.visits[self.state]
         noise = centred(errors, self.pair) if self.counted and self.pair is not None else None
         return replace(plain, reward=self.reward + mean - plain.errors(value, gamma), noise=noise)
 
-    def select(self, kept: Array | slice) -> "Steps":
+    def select(self, kept: Array | slice) -> Self:
         """Only these rows."""
         columns = {name: getattr(self, name) for name in ROW_FIELDS}
         rows = {name: column[kept] for name, column in columns.items() if column is not None}
@@ -164,14 +170,14 @@ class Steps:
             )
         return replace(self, complete=False, **rows)
 
-    def without(self, lost: Array) -> "Steps":
+    def without(self, lost: Array) -> Self:
         """Leave rows out because of where they led, and mark the states that this may bias."""
         if not lost.any():
             return self
         doubtful = self.per_state(lost if self.pi is None else lost & (self.pi > 0)) > 0
         return replace(self.select(~lost), doubtful=doubtful | self.uncertain)
 
-    def compact(self) -> "Steps":
+    def compact(self) -> Self:
         """Only the states that some row mentions."""
         used = np.zeros(self.size, dtype=bool)
         used[self.state] = used[self.successor] = True
@@ -192,8 +198,18 @@ class Steps:
         return uncertain if self.doubtful is None else uncertain | self.doubtful
 
 
-def pi_hat(steps: Steps) -> Array:
+@dataclass(frozen=True, kw_only=True)
+class StepsUnder(Steps):
+    """Steps that have been put `under` a policy, and so have these three."""
+
+    pair: Array
+    pi: Array
+    untried: Array
+
+
+AnySteps = TypeVar("AnySteps", bound=Steps)
+
+
+def pi_hat(steps: StepsUnder) -> Array:
     """π̂(A_t | S_t) = N(S_t, A_t) / N(S_t) for each row: how often the batch took its action."""
-    assert steps.pair is not None
-    pair_counts = np.bincount(steps.pair, steps.count)
-    return pair_counts[steps.pair] / steps.per_state(steps.count)[steps.state]
+    return np.bincount(steps.pair, steps.count)[steps.pair] / steps.visits[steps.state]

@@ -1,20 +1,18 @@
 """Batch TD and its corrected forms. Each weights the steps, and then finds their fixed point."""
 
-from dataclasses import replace
-
-import numpy as np
-
 from .batch import Batch
-from .checks import Array, Seed, check_choice, check_fraction, shown
+from .behaviour import behaviour_probability
+from .checks import Seed, check_choice, check_fraction
 from .continuous.corrections import PolicyModel, corrected, importance_weighted
 from .estimate import Estimate
 from .fixed_point import check_solvable, fixed_point
 from .models import Model, as_model
 from .policies import Policy
-from .shrinkage import ShrunkErrors, departures, shrunk
+from .shrinkage import shrunk_estimate
 from .solvers import Iteration
 from .steps import Steps, pi_hat
 from .tally import in_order, tally
+from .usable import usable
 
 
 def batch_td(
@@ -57,7 +55,7 @@ def batch_td(
         array([0.5, 0.5])
     """
     model = as_model(model, batch)
-    steps = model.usable(_rows(batch, lam, model))
+    steps = usable(_rows(batch, lam, model), model)
     return fixed_point(f"Batch TD({lam:g})", batch, steps, gamma, lam, model, solver, weighting)
 
 
@@ -129,10 +127,12 @@ def psec_td(
     name, lam = f"PSEC-TD({lam:g})", 0.0 if model.tabular else lam
 
     if correction == "shrunk":
-        return _shrunk(batch, policy, gamma, model, solver, weighting)
+        plain = psec_td(batch, policy, gamma, solver=solver, weighting=weighting)
+        return shrunk_estimate(plain, batch, policy, gamma, solver, weighting)
+    steps: Steps
     if batch.discrete:
-        steps, pi = _usable_under(policy, _rows(batch, lam, model), model, correction)
-        rho = pi / pi_hat(steps)
+        steps = usable(_rows(batch, lam, model).under(policy), model, correction == "target")
+        rho = steps.pi / pi_hat(steps)
         steps = steps.weighted(rho, on=correction, counted=True)
     else:
         steps = corrected(batch, policy, model, correction, policy_model, seed)
@@ -184,71 +184,23 @@ def importance_td(
     check_choice("correction", correction, ("error", "target"))
     model = as_model(model, batch)
     check_fraction("lam", lam)
+    steps: Steps
     if batch.discrete:
-        logged = behaviour is None and batch.propensities is not None
-        rows = in_order(batch) if logged else _rows(batch, lam, model)
-        steps, pi = _usable_under(policy, rows, model, correction)
-        if behaviour is not None:
-            steps = steps.weighted(pi / _behaviour_probability(steps, behaviour), on=correction)
-        elif steps.propensity is not None:
-            steps = steps.weighted(pi / steps.propensity, on=correction)
-        else:
-            steps = steps.weighted(pi / pi_hat(steps), on=correction, counted=True)
+        counted = behaviour is None and batch.propensities is None
+        rows = _rows(batch, lam, model) if counted or behaviour is not None else in_order(batch)
+        steps = usable(rows.under(policy), model, correction == "target")
+        beta = pi_hat(steps) if counted else behaviour_probability(batch, steps, behaviour)
+        steps = steps.weighted(steps.pi / beta, on=correction, counted=counted)
     else:
         steps = importance_weighted(batch, policy, behaviour, model, correction)
     name = f"Importance-sampled TD({lam:g})"
     return fixed_point(name, batch, steps, gamma, lam, model, solver)
 
 
-def _shrunk(
-    batch: Batch,
-    policy: Policy,
-    gamma: float,
-    model: Model,
-    solver: Iteration | None,
-    weighting: str,
-) -> Estimate:
-    plain = psec_td(batch, policy, gamma, solver=solver, weighting=weighting)
-    steps = _usable_under(policy, tally(batch), model, "error")[0]
-    # Shrinking pulls towards the behaviour's value, which is harmless only if that is the policy.
-    if not len(steps) or (exempt := departures(steps, policy)).all():
-        return plain
-    steps = shrunk(steps, gamma, exempt).steps
-    estimate = fixed_point("Shrunk PSEC", batch, steps, gamma, 0.0, model, solver, weighting)
-    assert plain._fit.stderr is not None
-    errors = ShrunkErrors(estimate._fit.predict, plain._fit.predict, plain._fit.stderr)
-    return replace(estimate, _fit=estimate._fit._replace(stderr=errors))
-
-
 def _rows(batch: Batch, lam: float, model: Model) -> Steps:
     """Traces need the steps in time order. Without them, counts are enough."""
     check_fraction("lam", lam)
     return in_order(batch) if lam else tally(batch, sort=model.tabular)
-
-
-def _usable_under(
-    policy: Policy, steps: Steps, model: Model, correction: str
-) -> tuple[Steps, Array]:
-    """The usable steps, and π(A_t | S_t) for each."""
-    steps = steps.under(policy)
-    assert steps.pi is not None
-    # With the ratio on the whole error, an action that π never takes says nothing about its state.
-    steps = model.usable(steps, informative=None if correction == "target" else steps.pi > 0)
-    assert steps.pi is not None
-    return steps, steps.pi
-
-
-def _behaviour_probability(steps: Steps, behaviour: Policy) -> Array:
-    beta = steps.under(behaviour).pi if len(steps) else np.empty(0)
-    assert beta is not None
-    if not beta.all():
-        row = np.argmin(beta)
-        raise ValueError(
-            f"The batch takes action {shown(steps.action[row])} in state "
-            f"{shown(steps.states[steps.state[row]])}, where the behaviour policy gives it "
-            "probability 0. That policy cannot have produced this batch."
-        )
-    return beta
 
 
 def _correction(

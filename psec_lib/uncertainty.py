@@ -14,9 +14,9 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from .batch import Batch
-from .checks import Array
-from .equations import Equations, credit
-from .estimate import Lookup, OfStates
+from .checks import Array, OfStates
+from .equations import Equations, credit, td_equations
+from .labels import Lookup
 from .linalg import one_hot, reaches, stored
 from .solvers import table_solver
 from .span import LinearValues
@@ -170,3 +170,31 @@ def by_episode(steps: Steps, errors: Array) -> LinearOperator:
     assert steps.episode is not None
     _, episode = np.unique(steps.episode, return_inverse=True)
     return aslinearoperator(one_hot(episode, episode[-1] + 1, errors).T)
+
+
+def _scores(steps: Steps, errors: Array) -> tuple[sparse.csc_array, Array]:
+    """Each episode's summed error in each state, and the states seen in only one episode.
+
+    An episode is the unit, since the returns within one share their rewards.
+    """
+    where = steps.episode, steps.state
+    episodes = np.diff(sparse.csc_array((steps.count, where)).indptr)
+    unbiased = np.sqrt(episodes / np.maximum(episodes - 1, 1))
+    return sparse.csc_array((errors * unbiased[steps.state], where)), episodes < 2
+
+
+def mean_return_errors(table: Lookup, path: Steps, outcome: Array, used: Array) -> OfStates:
+    """For Monte Carlo on complete episodes, where each value is a plain mean."""
+    steps = path.select(used)
+    scores, alone = _scores(steps, outcome[used] - table.values[steps.state])
+    spread = np.sqrt(scores.power(2).sum(axis=0)) / steps.visits
+    return Lookup(table.states, np.where(alone, np.inf, spread))
+
+
+def finished_return_errors(table: OfStates, steps: Steps) -> OfStates:
+    """For Monte Carlo whose cut returns are finished with its own values."""
+    steps = steps.compact()
+    scores, alone = _scores(steps, steps.errors(table, 1.0))
+    covariance = aslinearoperator(scores.T) @ aslinearoperator(scores)
+    unknown = upstream(steps, 1.0, steps.uncertain | alone)
+    return TableErrors(steps.states, td_equations(steps, 1.0), 0.0, covariance, unknown)

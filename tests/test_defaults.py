@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import psec_lib as pl
 from psec_lib.continuous import mlp
-from psec_lib.studies.held_out import held_out_returns
+from psec_lib.studies.task_trials import held_out_returns
 from psec_lib.studies.tasks import TASKS, cycle, cycle_values
 from psec_lib.studies.value_trials import one_thread
 

@@ -237,3 +237,35 @@ def test_one_step_logs_need_no_dummy_columns():
 def test_a_table_of_values_has_interval_ends():
     row = pl.batch_td(bandit([0, 0, 1], [30, 30, 60]), 1.0).to_frame().iloc[0]
     assert (row.low, row.high) == pytest.approx((40 - 19.6, 40 + 19.6))
+
+
+def bandit_with_context(size, seed):
+    """A fair coin logs one of two actions, and only the second pays: the state's own number."""
+    rng = np.random.default_rng(seed)
+    states, actions = rng.random((size, 1)), rng.integers(2, size=size)
+    return pl.Batch(states, actions, actions * states[:, 0], states, np.ones(size, dtype=bool))
+
+
+@pytest.mark.parametrize("logged", [False, True])
+def test_discrete_actions_in_continuous_states(logged):
+    batch = bandit_with_context(400, seed=0)
+    keen = pl.SoftmaxPolicy(lambda s: np.log([[0.1, 0.9]] * len(s)))
+    coin = None if logged else pl.SoftmaxPolicy(lambda s: np.zeros((len(s), 2)))
+    batch = batch.replace(propensities=np.full(400, 0.5) if logged else None)
+    plain = pl.policy_value(batch, keen, 1.0, coin, method="importance")
+    assert plain.value == pytest.approx(1.8 * batch.rewards.mean())
+    worth = pl.policy_value(batch, keen, 1.0, coin)
+    # Once the critic has learned the rewards, only the sampling of states is left.
+    assert worth.value == pytest.approx(0.9 * batch.states.mean(), abs=1e-3)
+    assert worth.stderr < 0.6 * plain.stderr
+
+
+def test_continuous_actions_with_logged_densities_match_a_known_behaviour():
+    rng = np.random.default_rng(0)
+    states, actions = rng.random((200, 1)), rng.normal(size=(200, 1))
+    batch = pl.Batch(states, actions, actions[:, 0], states, np.ones(200, dtype=bool))
+    logged = batch.replace(propensities=stats.norm.pdf(actions[:, 0]))
+    policy, behaviour = (pl.GaussianPolicy(lambda s, m=m: 0 * s + m, 1.0) for m in (0.3, 0.0))
+    expected = np.mean(np.exp(0.3 * actions - 0.045) * actions)
+    for found in (batch, policy, 1.0, behaviour), (logged, policy, 1.0):
+        assert pl.policy_value(*found, method="importance").value == pytest.approx(expected)

@@ -114,3 +114,29 @@ def test_a_long_file_is_read_exactly_and_its_last_rows_are_still_checked(tmp_pat
         read("7,oops")
     with pytest.raises(ValueError, match="saw 3"):
         read("7,2,5")
+
+
+def test_merging_by_sorting_keeps_the_spread_of_the_rewards():
+    mdp, episodes = inputs.problem(2000, 300_000)
+    batch = mdp.sample(mdp.uniform_policy(), episodes, 1)
+    batch = batch.replace(rewards=np.random.default_rng(0).normal(1e6, 1, len(batch)))
+    steps, rows = tally(batch), batch.to_frame()
+    kinds = rows.groupby(["state", "action", "next_state"])["reward"]
+    assert len(steps) == kinds.ngroups
+    assert steps.spread.sum() == pytest.approx((kinds.var(ddof=0) * kinds.size()).sum())
+
+
+@pytest.mark.parametrize("lam", [0, 0.5])
+def test_errors_asked_for_together_are_those_asked_for_apart(lam):
+    mdp, episodes = inputs.problem(400, 20_000)
+    estimate = pl.batch_td(mdp.sample(mdp.uniform_policy(), episodes, 0), 0.9, lam)
+    few, every = estimate.stderr([0, 1, 2]), estimate.stderr(estimate.states)
+    np.testing.assert_allclose(few, [estimate.stderr(state) for state in range(3)])
+    np.testing.assert_allclose(few, every[:3], rtol=1e-6)
+
+
+@pytest.mark.parametrize("padding", [0, 2**19 - 22, 2**19 - 21, 2**19 - 20])
+def test_a_space_before_a_quote_is_found_anywhere_in_a_file(tmp_path, padding):
+    path = tmp_path / "log.csv"
+    path.write_text(f'note,action,reward\n{"x" * padding}, "a, b",1\n,c,2\n')
+    assert pl.Batch.from_csv(path, one_step=True).actions.tolist() == ["a, b", "c"]

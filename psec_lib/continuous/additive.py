@@ -21,11 +21,12 @@ from ..steps import Predicted, Steps
 from .dynamics import Dynamics, stepped
 from .features import random_features
 
+SAMPLED_ACTIONS = 8
 MAX_PREDICTED = 75_000_000  # numbers in the predicted states
 
 
-def check_size(policy: FunctionPolicy, states: Array, samples: int) -> None:
-    actions = len(policy.alternatives(states[:1], samples, generator(0))[0])
+def check_size(policy: FunctionPolicy, states: Array) -> None:
+    actions = len(policy.alternatives(states[:1], SAMPLED_ACTIONS, generator(0))[0])
     if actions * states.size > MAX_PREDICTED:
         raise ValueError(
             f"{len(states):,} steps, times {actions} actions to predict from each, times "
@@ -35,7 +36,7 @@ def check_size(policy: FunctionPolicy, states: Array, samples: int) -> None:
 
 
 def mean_minus_taken(
-    policy: FunctionPolicy, states: Array, taken: Array, samples: int, seed: Seed
+    policy: FunctionPolicy, states: Array, taken: Array, seed: Seed, samples: int = SAMPLED_ACTIONS
 ) -> tuple[Array, Array]:
     """Actions, and weights that turn any f(action) into its mean under π less f(taken)."""
     actions, weights = policy.alternatives(states, samples, generator(seed))
@@ -70,7 +71,7 @@ def with_predictions(
     """Add to each target a `share` of the weighted sum of the actions' predicted targets."""
     states = steps.states[steps.state]
     following, rewards, survival = outcomes(dynamics, states, actions)
-    seen = steps.states[steps.per_state(steps.count) > 0]
+    seen = steps.states[steps.visits > 0]
     covered = model.covers(seen, following.reshape(-1, *states.shape[1:]))
     # A state keeps all of its alternatives or none, so that their weights still balance.
     known = (covered.reshape(weights.shape) | (survival == 0) | (weights == 0)).all(axis=0)

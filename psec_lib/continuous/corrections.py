@@ -5,18 +5,18 @@ from typing import Protocol
 import numpy as np
 
 from ..batch import Batch
-from ..checks import Array, DivergenceError, Seed
+from ..behaviour import log_ratios
+from ..checks import DivergenceError, Seed
 from ..function_policies import DensityPolicy, for_steps, with_density
 from ..models import Model
 from ..policies import Policy
 from ..steps import Steps
 from ..tally import in_order
+from ..usable import usable
 from .additive import check_size, mean_minus_taken, trust, with_predictions
 from .dynamics import ActionCode, learned_dynamics
 from .overlap import tried_only, with_coverage
 from .tilt import Tilt
-
-SAMPLED_ACTIONS = 8
 
 
 class PolicyModel(Protocol):
@@ -37,13 +37,13 @@ def corrected(
         fitted = (policy_model or Tilt(seed=seed)).fit(batch, policy)
         return importance_weighted(batch, policy, fitted, model, correction)
     policy = for_steps(policy, batch.states, batch.actions)
-    check_size(policy, batch.states, SAMPLED_ACTIONS)
+    check_size(policy, batch.states)
     steps = with_coverage(in_order(batch), policy)
     policy = tried_only(policy, batch.actions)
-    actions, weights = mean_minus_taken(policy, batch.states, batch.actions, SAMPLED_ACTIONS, seed)
+    actions, weights = mean_minus_taken(policy, batch.states, batch.actions, seed)
     dynamics = learned_dynamics(batch, ActionCode.of(batch, policy), seed)
     share = trust(batch.states, seed)
-    return model.usable(with_predictions(steps, dynamics, actions, weights, share, model))
+    return usable(with_predictions(steps, dynamics, actions, weights, share, model), model)
 
 
 def importance_weighted(
@@ -51,20 +51,10 @@ def importance_weighted(
 ) -> Steps:
     """The usable steps, weighted by the ratio of two policies' densities."""
     policy = with_density(policy, batch.states, batch.actions)
-    rho = _ratios(batch, policy, behaviour)
-    return model.usable(with_coverage(in_order(batch), policy).weighted(rho, on=correction))
-
-
-def _ratios(batch: Batch, policy: DensityPolicy, behaviour: Policy | None) -> Array:
-    logs = policy.log_density(batch.states, batch.actions)
-    if behaviour is None and batch.propensities is not None:
-        logs -= np.log(batch.propensities)
-    else:
-        behaviour = with_density(behaviour, batch.states, batch.actions, "behaviour")
-        logs -= behaviour.log_density(batch.states, batch.actions)
+    logs = log_ratios(batch, policy, behaviour)
     if not logs.max() < 50:
         raise DivergenceError(
             f"The ratio in row {np.argmax(logs)} is e^{logs.max():.0f}: the behaviour policy "
             "gives that action almost no chance. Check it, or fit it with more regularisation."
         )
-    return np.exp(logs)
+    return usable(with_coverage(in_order(batch), policy).weighted(np.exp(logs), correction), model)

@@ -6,6 +6,8 @@ import numpy as np
 
 from ..checks import Array, Seed, check_count, check_positive, generator
 
+COSINES = 200
+
 
 @dataclass(frozen=True)
 class RandomFeatures:
@@ -24,7 +26,7 @@ class RandomFeatures:
 
 
 def random_features(
-    states: Array, count: int = 200, width: float = 2.0, seed: Seed = 0
+    states: Array, count: int = COSINES, width: float = 2.0, seed: Seed = 0
 ) -> RandomFeatures:
     """Random Fourier features scaled to a sample of states, for use in `Linear`.
 

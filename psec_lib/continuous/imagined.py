@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..batch import Batch
-from ..checks import Array, DivergenceError
-from ..estimate import OfStates
+from ..checks import Array, DivergenceError, OfStates
 from ..function_policies import FunctionPolicy, sample_rows
 from ..linalg import discounted_sums
 from .features import standardiser

@@ -204,9 +204,7 @@ def _split(steps: Steps, gamma: float) -> tuple[Steps, Steps]:
 def _loss(values: Values, steps: Steps, gamma: float) -> float:
     errors = steps.errors(values, gamma)
     if is_discrete(steps.states):
-        return float(
-            np.mean((steps.per_state(errors) / np.maximum(steps.per_state(steps.count), 1)) ** 2)
-        )
+        return float(np.mean((steps.per_state(errors) / np.maximum(steps.visits, 1)) ** 2))
     return float(np.mean(discounted_sums(errors, return_decay(steps, gamma)) ** 2))
 
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from ..checks import Array
-from ..estimate import Fit, OfStates
+from ..checks import Array, OfStates
+from ..estimate import Fit
 from ..function_policies import DeterministicPolicy, FunctionPolicy, SoftmaxPolicy
 from ..linalg import discounted_sums
 from ..steps import Steps

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..checks import Array
-from ..estimate import OfStates
+from ..checks import Array, OfStates
 from ..linalg import discounted_sums
 from ..span import Projected
 from ..steps import Steps

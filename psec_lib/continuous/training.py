@@ -22,12 +22,8 @@ class Training:
     def __init__(
         self, initial: Network, steps: Steps, gamma: float, lam: float, device: str, raw: bool
     ) -> None:
-        self.torch, self.steps, self.gamma, self.device = (
-            require("torch", "neural"),
-            steps,
-            gamma,
-            device,
-        )
+        self.torch = require("torch", "neural")
+        self.steps, self.gamma, self.device = steps, gamma, device
         equations = td_equations(steps, gamma, lam)
         self.vector, self.matrix = equations.vector, equations.matrix
         if sparse.issparse(self.matrix):

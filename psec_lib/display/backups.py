@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from matplotlib.axes import Axes
 
-from .plots import axes, literal
+from .plots import BLUE, ORANGE, axes, literal
 
-SEEN, GUESSED, UNUSED = "#0072B2", "#E69F00", "#c8c8c8"
+SEEN, GUESSED, UNUSED = BLUE, ORANGE, "#c8c8c8"
 SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
 

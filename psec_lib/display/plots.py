@@ -13,14 +13,8 @@ from ..experiments.summaries import check_columns
 from .tables import exponent_form, number
 
 # Okabe and Ito's colour-blind-safe palette. Markers and dashes repeat the distinction.
-ORANGE, SKY, GREEN, BLUE, RED, PINK = (
-    "#E69F00",
-    "#56B4E9",
-    "#009E73",
-    "#0072B2",
-    "#D55E00",
-    "#CC79A7",
-)
+ORANGE, SKY, GREEN = "#E69F00", "#56B4E9", "#009E73"
+BLUE, RED, PINK = "#0072B2", "#D55E00", "#CC79A7"
 # A method takes the first look whose key occurs in its name.
 LOOKS = {
     "truth": ("black", "", ":"),

@@ -14,6 +14,7 @@ from ..function_policies import FunctionPolicy, for_steps, function_policy
 from ..io.collect import ENDLESS
 from ..models import Model, as_model
 from ..tally import in_order
+from ..usable import usable
 
 ROLLOUTS_AT_ONCE = 8192
 CEILING_ACTIONS = 16
@@ -129,6 +130,6 @@ def ceiling_td(
     if np.mean(np.abs(survival - (1.0 - batch.terminated))) > 0.75:
         raise ValueError(f"The simulator ends the episodes that the batch continues. {CONTRACT}")
     # The simulator repeats the taken action's outcome, so only the mean is left.
-    actions, weights = mean_minus_taken(policy, batch.states, batch.actions, CEILING_ACTIONS, seed)
+    actions, weights = mean_minus_taken(policy, batch.states, batch.actions, seed, CEILING_ACTIONS)
     steps = with_predictions(steps, simulator, actions, weights, np.ones(len(steps)), model)
-    return fixed_point("Ceiling TD(0)", batch, model.usable(steps), gamma, 0.0, model)
+    return fixed_point("Ceiling TD(0)", batch, usable(steps, model), gamma, 0.0, model)

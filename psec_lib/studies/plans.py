@@ -10,7 +10,6 @@ from functools import partial
 from ..experiments.actor_critic import CRITICS
 from ..experiments.trials import Rows
 from . import model_plans
-from .held_out import default_trial
 from .paper_plans import (
     ablation_plan,
     main_plan,
@@ -22,7 +21,7 @@ from .paper_plans import (
 )
 from .records import recorded
 from .tabular_trials import interval_plan, interval_trial, shrinkage_plan, shrinkage_trial
-from .task_trials import task_trial, task_truth_trial
+from .task_trials import default_trial, task_trial, task_truth_trial
 from .training_trials import training_trial
 from .value_trials import DOMAINS, Task, evaluate_trial, truth_trial, value_trial
 

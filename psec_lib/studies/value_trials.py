@@ -139,7 +139,7 @@ def evaluated(
     """The errors of `evaluate`, and of the part of it that is `model_based` with the same seed."""
     start = time.process_time()
     try:
-        blend = evaluate(batch, policy, gamma, seed)._fit.predict
+        blend = evaluate(batch, policy, gamma, seed).fitted.predict
     except ValueError:  # a refusal counts as an infinite error
         blend = Blend({}, {})
     assert isinstance(blend, Blend)

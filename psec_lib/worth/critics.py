@@ -5,15 +5,16 @@ from contextlib import suppress
 import numpy as np
 
 from ..batch import Batch
-from ..checks import Array
+from ..checks import Array, Seed, generator
 from ..continuous.features import random_features
 from ..fitted_q import fitted_action_values
 from ..function_policies import for_steps
 from ..labels import examples, find
-from ..models import Linear, Table
+from ..models import TABLE, Linear
 from ..policies import Policy
 from ..shrinkage import shrunk
 from ..tally import in_order, tally
+from ..usable import usable
 from .weighted import Critic
 
 FOLDS, FEW_FOLDS, LARGE = 5, 2, 10**6  # half of a log of over LARGE steps makes a good critic
@@ -21,13 +22,9 @@ MAX_FITTED_STEPS = 20_000  # with features; more would hardly sharpen a critic
 
 
 def cross_fitted(
-    batch: Batch,
-    policy: Policy,
-    gamma: float,
-    bounds: tuple[float, float],
-    rng: np.random.Generator,
+    batch: Batch, policy: Policy, gamma: float, bounds: tuple[float, float], seed: Seed
 ) -> Critic:
-    critic = Critic.constant(sum(bounds) / 2, len(batch))
+    critic, rng = Critic.constant(sum(bounds) / 2, len(batch)), generator(seed)
     folds = FOLDS if len(batch) <= LARGE else FEW_FOLDS
     fold = rng.permutation(batch.episodes) % folds
     guess = _from_a_table if batch.discrete else _from_features
@@ -45,14 +42,14 @@ def _from_a_table(
     batch: Batch, policy: Policy, rows: Array, gamma: float,
     bounds: tuple[float, float], rng: np.random.Generator,
 ) -> Critic:  # fmt: skip
-    others = Table().usable(tally(batch.select_episodes(~rows[batch.starts])).under(policy))
-    assert others.pi is not None
+    others = tally(batch.select_episodes(~rows[batch.starts])).under(policy)
+    others = usable(others, TABLE, every_action=True)
     fit, (actions, state, action, pair) = shrunk(others, gamma), others.pairs()
     first = examples(pair)[0]
     q = fit.action_values[first].clip(*bounds)
     # The extra last entry is for a state that the others never visited.
     typical = np.average(fit.common[others.state], weights=others.count)
-    common = np.append(np.where(others.per_state(others.count) > 0, fit.common, typical), typical)
+    common = np.append(np.where(others.visits > 0, fit.common, typical), typical)
     common = common.clip(*bounds)
     mean = common + np.bincount(state, others.pi[first] * (q - common[state]), len(common))
     least, most = common.copy(), common.copy()

@@ -10,7 +10,7 @@ from ..checks import Array, FixedPointError, generator
 from ..equations import bellman_matrix
 from ..linalg import centred, reaches, sparse_solver
 from ..policies import Policy
-from ..steps import Steps
+from ..steps import StepsUnder
 from ..tally import in_order
 from ..td import psec_td
 from .result import Terms, effective_size
@@ -26,7 +26,7 @@ class Direct:
     batch: Batch
     policy: Policy
     gamma: float
-    steps: Steps
+    steps: StepsUnder
     known: Array
     missing: Array  # the discounted chance of meeting something unknown
     influence: Array  # for each step, how much the value rises if its reward does
@@ -34,7 +34,6 @@ class Direct:
     @classmethod
     def of(cls, batch: Batch, policy: Policy, gamma: float) -> "Direct":
         steps = in_order(batch).under(policy)
-        assert steps.pair is not None and steps.pi is not None and steps.untried is not None
         share = steps.pi / np.bincount(steps.pair)[steps.pair]
         starts = np.bincount(steps.state[batch.starts], minlength=steps.size) / batch.episodes
         moving = share * steps.survival > 0
@@ -73,7 +72,6 @@ class Direct:
     def _given(self, worth: float) -> Array:
         """Each episode's first value, plus the noise of its steps times their influence."""
         batch, steps, values = self.batch, self.steps, self.known + worth * self.missing
-        assert steps.pair is not None
         targets = steps.reward + self.gamma * steps.survival * values[steps.successor]
         count = np.bincount(steps.pair)[steps.pair]
         noise = centred(targets, steps.pair) * np.sqrt(count / np.maximum(count - 1, 1))

@@ -7,14 +7,17 @@ import pandas as pd
 from scipy import sparse
 
 from ..batch import Batch
-from ..checks import Array, FixedPointError, shown
+from ..behaviour import behaviour_probability, log_ratios
+from ..checks import Array, FixedPointError
 from ..continuous.overlap import could_have_acted
-from ..function_policies import DeterministicPolicy, for_steps, with_density
-from ..labels import encode, is_discrete
-from ..models import Table
-from ..policies import PIECE, Policy, policy_pieces, probabilities
+from ..function_policies import DeterministicPolicy, for_steps
+from ..labelled_policies import PIECE
+from ..labels import encode, examples, is_discrete
+from ..models import TABLE
+from ..policies import Policy, policy_pieces
 from ..shrinkage import departures, shrunk
 from ..tally import in_order, tally
+from ..usable import usable
 
 
 class Tables(NamedTuple):
@@ -52,45 +55,29 @@ def ratios(batch: Batch, policy: Policy, behaviour: Policy | None) -> Ratios | N
     if behaviour is None and batch.propensities is None:
         return None
     source = "The propensities are known." if behaviour is None else "The behaviour is known."
+    seen = batch.states, batch.actions
     if not is_discrete(batch.actions):
-        seen = batch.states, batch.actions
         if isinstance(for_steps(policy, *seen), DeterministicPolicy):
             return Ratios(np.ones(len(batch)), source) if fits_the_log(batch, policy) else None
-        logs = with_density(policy, *seen).log_density(*seen)
-        if behaviour is None:
-            assert batch.propensities is not None
-            logs -= np.log(batch.propensities)
-        else:
-            logs -= with_density(behaviour, *seen, "behaviour").log_density(*seen)
-        return Ratios(np.exp(np.minimum(logs, 300)), source)
+        return Ratios(np.exp(np.minimum(log_ratios(batch, policy, behaviour), 300)), source)
 
     if not batch.discrete:
-        policy = for_steps(policy, batch.states, batch.actions)
-        if behaviour is not None:
-            behaviour = for_steps(behaviour, batch.states, batch.actions)
-    steps = in_order(batch)
-    actions, state, action, pair = steps.pairs()
-    visited, among = encode(state)
-    states, shape = steps.states[visited], (len(visited), len(actions))
-    pi = probabilities(policy, states, actions, among, action)
-    if behaviour is None:
-        assert batch.propensities is not None
-        chosen = batch.propensities
-        beta = np.bincount(pair, chosen) / np.bincount(pair)
-        if not batch.discrete or not np.allclose(beta[pair], chosen, rtol=0.01):
-            return Ratios(pi[pair] / chosen, source, varying=batch.discrete)
-        # Only the actions that were tried are known to be possible.
-        tables = [sparse.csr_array((chances, (among, action)), shape) for chances in (pi, beta)]
-    else:
-        if not (chosen := probabilities(behaviour, states, actions, among, action)[pair]).all():
-            row = int(np.argmin(chosen))
-            raise ValueError(
-                f"Row {row} takes action {shown(batch.actions[row])} in state "
-                f"{shown(batch.states[row])}, where the behaviour policy gives it probability 0. "
-                "That policy cannot have produced this batch."
-            )
-        tables = [_table(each, states, actions) for each in (policy, behaviour)]
-    return Ratios(pi[pair] / chosen, source, Tables(among[pair], *tables))
+        policy = for_steps(policy, *seen)
+        behaviour = None if behaviour is None else for_steps(behaviour, *seen)
+    beta = behaviour_probability(batch, in_order(batch), behaviour)
+    steps = in_order(batch).under(policy)
+    rho, rows = steps.pi / beta, examples(steps.pair)[0]
+    visited, row = encode(steps.state)
+    actions, action = encode(steps.action[rows])
+    if behaviour is not None:
+        tables = [_table(each, steps.states[visited], actions) for each in (policy, behaviour)]
+        return Ratios(rho, source, Tables(row, *tables))
+    usual = np.bincount(steps.pair, beta) / np.bincount(steps.pair)
+    if not batch.discrete or not np.allclose(usual[steps.pair], beta, rtol=0.01):
+        return Ratios(rho, source, varying=batch.discrete)
+    # Only the actions that were tried are known to be possible.
+    tables = [sparse.csr_array((each, (row[rows], action))) for each in (steps.pi[rows], usual)]
+    return Ratios(rho, source, Tables(row, *tables))
 
 
 def _table(policy: Policy, states: Array, actions: Array) -> sparse.csr_array:
@@ -113,8 +100,7 @@ def near_misses_are_harmless(batch: Batch, policy: Policy, gamma: float) -> bool
     Cauchy–Schwarz it moves the value by at most √(χ² f) standard errors, where f is the share of
     the targets' variance that is due to the actions. That must be under 2.
     """
-    steps = Table().usable(tally(batch).under(policy))
-    assert steps.pair is not None and steps.pi is not None
+    steps = usable(tally(batch).under(policy), TABLE, every_action=True)
     if not len(steps):
         return False
     free = len(encode(steps.pair)[0]) - len(encode(steps.state)[0])

@@ -24,7 +24,7 @@ class Critic(NamedTuple):
 
 
 def discounts(batch: Batch, gamma: float) -> Array:
-    return np.asarray(float(gamma) ** (np.arange(len(batch)) - batch.starts[batch.episode]))
+    return np.asarray(float(gamma) ** batch.time)
 
 
 def lost_weight(batch: Batch, gamma: float, weights: Weights) -> float:
@@ -70,7 +70,7 @@ def importance(batch: Batch, gamma: float, weights: Weights) -> Array:
 
 def weighted_importance(batch: Batch, gamma: float, weights: Weights) -> float:
     """Σ_t γ^t (Σ w_t R_t / Σ w_t). An episode that has ended keeps its last weight, and earns 0."""
-    time, after = np.arange(len(batch)) - batch.starts[batch.episode], weights.after
+    time, after = batch.time, weights.after
     finished = np.cumsum(np.bincount(batch.lengths, after[batch.ends]))[:-1]
     total, earned = np.bincount(time, after) + finished, np.bincount(time, after * batch.rewards)
     means = np.divide(earned, total, out=np.zeros(len(total)), where=total > 0)
