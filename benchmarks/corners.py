@@ -1,5 +1,6 @@
 """Awkward shapes of input: many actions, many dimensions, slow mixing and one long episode."""
 
+import csv
 import re
 import tempfile
 from collections.abc import Iterator
@@ -40,6 +41,28 @@ def files() -> Iterator[Comparison]:
             frame.to_csv(path, index=False, **form)
             ours, theirs = partial(pl.Batch.from_csv, path), partial(pd.read_csv, path, **form)
             yield compared(f"`from_csv`, {name}", ours, "`pandas.read_csv`", theirs)
+
+
+def untidy_files() -> Iterator[Comparison]:
+    grid, episodes = problem(16, 10**6)
+    frame = grid.sample(grid.uniform_policy(), episodes, 0).to_frame()
+    text = partial(pd.DataFrame.to_csv, index=False)
+    logs = {
+        "a title row": "Export\n" + text(frame),
+        "empty lines at the end": text(frame) + "\n\n",
+        "every cell quoted": text(frame, quoting=csv.QUOTE_ALL),
+        "a column of times": text(frame.assign(time="2026-01-01 09:05:03")),
+        "named episodes": text(frame.assign(episode="run " + frame["episode"].astype(str))),
+        "ids written as floats": text(frame.astype({"state": float, "next_state": float})),
+        "shuffled rows": text(frame.sample(frac=1, random_state=0)),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "log.csv")
+        for name, contents in logs.items():
+            path.write_text(contents, encoding="utf-8")
+            theirs = partial(pd.read_csv, path, skiprows=int(contents.startswith("Export")))
+            ours = partial(pl.Batch.from_csv, path)
+            yield compared(f"`from_csv`, 1M rows, {name}", ours, "`pandas.read_csv`", theirs)
 
 
 def raw_arrays() -> Iterator[Comparison]:
@@ -189,4 +212,7 @@ def _refused(job: Job) -> None:
     raise AssertionError("The job was not refused.")
 
 
-GROUPS = [files, raw_arrays, slow_mixing, actions, dimensions, long_episodes, printing, refusals]
+GROUPS = [
+    files, untidy_files, raw_arrays, slow_mixing, actions, dimensions, long_episodes, printing,
+    refusals,
+]  # fmt: skip

@@ -59,7 +59,7 @@ def encode(column: Array) -> tuple[Array, Array]:
         distinct, firsts, rows = sorted_with_rows(codes := column.copy())
         codes[rows] = np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(rows)))
         return distinct, codes
-    codes, distinct = pd.factorize(column, sort=True)
+    codes, distinct = pd.factorize(column, sort=True, size_hint=min(len(column), 1024))
     return distinct, codes
 
 

@@ -174,7 +174,7 @@ class Question:
     def _direct(self, why: str) -> Terms:
         batch = self.batch
         if batch.discrete:
-            why += "It assumes that the state is Markov, and that actions depended on it alone."
+            why += "We assume that the state is Markov, and that actions depended on it alone."
             return self.direct.terms(self.bounds)._replace(reason=why)
         fit = evaluate(batch, self.policy, self.gamma, self.seed)
         values, far = fit.predict(batch.states[batch.starts]), np.full(batch.episodes, np.inf)

@@ -140,3 +140,20 @@ def test_a_space_before_a_quote_is_found_anywhere_in_a_file(tmp_path, padding):
     path = tmp_path / "log.csv"
     path.write_text(f'note,action,reward\n{"x" * padding}, "a, b",1\n,c,2\n')
     assert pl.Batch.from_csv(path, one_step=True).actions.tolist() == ["a, b", "c"]
+
+
+@pytest.mark.parametrize("end", ["\n", "\n\n\n", "\r\n\r\n"])
+@pytest.mark.parametrize("gap", ["", "\n", ",\n"])
+def test_empty_lines_never_shift_the_row_that_an_error_names(tmp_path, gap, end):
+    path = tmp_path / "log.csv"
+    path.write_bytes(f"Title\naction,reward\n0,1\n{gap}1,oops{end}".encode())
+    with pytest.raises(ValueError, match=f"'oops' in row {4 + bool(gap)}"):
+        pl.Batch.from_csv(path, one_step=True)
+
+
+@pytest.mark.parametrize("cell", ["007", " 007", "  -07"])
+def test_a_padded_id_is_kept_beside_a_time(tmp_path, cell):
+    path = tmp_path / "log.csv"
+    path.write_text(f"time,reward,action\n2026-01-01 09:05,1,7\n2026-01-01 09:06,1,{cell}\n")
+    expected = [7, -7] if "-" in cell else ["7", "007"]
+    assert pl.Batch.from_csv(path, one_step=True).actions.tolist() == expected

@@ -77,7 +77,7 @@ def table(
 
 
 def _episodes(count: int) -> str:
-    return f"{count} episode{'s' * (count != 1)}"
+    return f"{count:,} episode{'s' * (count != 1)}"
 
 
 def compared(trials: pd.DataFrame, baseline: str) -> Html:

@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 Source = str | PathLike[str] | IO[Any]
-SEPARATORS, HEADER_SEARCH = ",;\t|", 200
+SEPARATORS, HEADER_SEARCH, PIECE = ",;\t|", 200, 2**19
 UNPACK: dict[str, Callable[[bytes], bytes]] = {
     ".gz": gzip.decompress, ".bz2": bz2.decompress, ".xz": lzma.decompress
 }  # fmt: skip
@@ -85,7 +85,12 @@ class Delimited:
             pd.read_csv(lines, header=None, nrows=2, dtype=object, **options)
         kinds = dict.fromkeys(text if decimal else range(width), object)
         read = partial(self._read, dtype=kinds or None, decimal=decimal or ".")
-        cells = read()
+        # Empty lines at the very end can be skipped without changing any row's number.
+        rows = self._rows_before_empty_end()
+        if rows is not None and len(cells := read(skip_blank_lines=True)) == rows:
+            read = partial(read, skip_blank_lines=True)
+        else:
+            cells = read()
         # A blank row has no last cell, so only those rows need a closer look.
         if (suspects := cells[width - 1].isna()).any():
             blank = cells[suspects]
@@ -104,7 +109,7 @@ class Delimited:
         """Some of the `cells` again, as they are spelt."""
         return self._read(dtype=object, usecols=list(columns)).loc[rows]
 
-    def _read(self, **options: Any) -> pd.DataFrame:
+    def _read(self, skip_blank_lines: bool = False, **options: Any) -> pd.DataFrame:
         mixed = warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning)
         with self.from_header() as lines, mixed:
             # Given a path, pandas reads on several cores.
@@ -112,11 +117,21 @@ class Delimited:
             cells = pd.read_csv(
                 self.data if direct else lines, sep=self.separator, encoding=self.encoding,
                 header=0, names=range(len(self.header)), na_values=[""], keep_default_na=False,
-                skip_blank_lines=False, skipinitialspace=self._spaced_quotes, compression=None,
-                **EXACT, **options,
+                skip_blank_lines=skip_blank_lines, skipinitialspace=self._spaced_quotes,
+                compression=None, **EXACT, **options,
             )  # fmt: skip
         cells.index += self.above + 2
         return cells
+
+    def _rows_before_empty_end(self) -> int | None:
+        with _bytes(self.data) as stream:
+            stream.seek(max(stream.seek(0, io.SEEK_END) - 4096, 0))
+            tail = stream.read()
+            if (breaks := tail[len(tail.rstrip(b"\r\n")) :].count(b"\n")) < 2:
+                return None
+            stream.seek(0)
+            pieces = iter(partial(stream.read, PIECE), b"")
+            return sum(piece.count(b"\n") for piece in pieces) - breaks - self.above
 
     @cached_property
     def _spaced_quotes(self) -> bool:
@@ -133,21 +148,23 @@ class Delimited:
 
         def padded(piece: bytes) -> bool:
             digit = (text := np.frombuffer(piece, np.uint8)) - ord("0") < 10
-            leading = (text[2:-1] == ord("0")) & digit[3:] & (text[1:-2] != mark)
-            before = np.flatnonzero(leading > digit[1:-2]) + 1
-            return bool(edges[text[before - signs[text[before]]]].any())
+            leading = (text[3:-1] == ord("0")) & digit[4:] & (text[2:-2] != mark)
+            before = np.flatnonzero(leading > digit[2:-2]) + 2
+            before -= signs[text[before]]
+            within = (text[before] == ord(" ")) & digit[before - 1]  # as in a date and its time
+            return bool((edges[text[before]] & ~within).any())
 
         return self._may_hold(padded)
 
     def _may_hold(self, found_in: Callable[[bytes], bool]) -> bool:
-        """Search the file for a pattern of up to four ASCII characters."""
+        """Search the file for a pattern of up to five ASCII characters."""
         if codecs.lookup(self.encoding).name.startswith(("utf-16", "utf-32")):
             return True
         with _bytes(self.data) as stream:
-            while len(piece := stream.read(2**19)) > 3:
+            while len(piece := stream.read(PIECE)) > 4:
                 if found_in(piece):
                     return True
-                stream.seek(-3, io.SEEK_CUR)
+                stream.seek(-4, io.SEEK_CUR)
         return False
 
 

@@ -135,7 +135,8 @@ def _time_order(data: dict[str, Array], rows: pd.Index) -> Array | slice:
     onward = (episode[1:] == episode[:-1]) & (step[1:] > step[:-1])
     if (onward | (episode[1:] > episode[:-1])).all():
         return slice(None)
-    return np.lexsort((step, episode))
+    steps, rank = encode(step)
+    return np.argsort(episode * len(steps) + rank)
 
 
 def _close_episodes(data: dict[str, Array], rows: pd.Index) -> None:

@@ -85,13 +85,13 @@ class Terms(NamedTuple):
         value, lower, upper = (float(part.mean()) for part in self[:3])
         low, high, stderr, reason, count = -np.inf, np.inf, np.inf, self.reason, len(self.value)
         if count < 2:
-            reason += " There is no interval, since one episode shows no spread."
+            reason += "\nThere is no interval, since one episode shows no spread."
         elif bounds[0] == bounds[1]:
-            reason += " There is no interval, since every return is the same and shows no spread."
+            reason += "\nThere is no interval, since every return is the same and shows no spread."
         elif np.isfinite(lower) and np.isfinite(upper):
             stderr, below, above = (part.std(ddof=1) / np.sqrt(count) for part in self[:3])
             if max(below, above) > 1.5 * stderr:
-                reason += " The unknown part is estimated too, and its error widens the interval."
+                reason += "\nThe unknown part is estimated too, and its error widens the interval."
             quantile = stdtrit(count - 1, (1 + level) / 2)
             rounding = 1e-10 * (bounds[1] - bounds[0])
             low = min(lower - quantile * below, value - quantile * stderr) - rounding
