@@ -42,12 +42,15 @@ function columnNames(table) {
   return names;
 }
 
-// A table that is too wide becomes one card for each row, so that no column is out of sight.
+// A table that is too wide is set tighter. Failing that it becomes one card for each row, so that
+// no column is out of sight.
 function fitTable(table) {
   const box = table.closest(".text_html") ?? table;
-  table.classList.remove("stacked");
+  table.classList.remove("stacked", "tight");
   if (!box.clientWidth || !overflows(box)) return;
-  table.classList.add("stacked");
+  table.classList.add("tight");
+  if (!overflows(box)) return;
+  table.classList.replace("tight", "stacked");
   if (table.querySelector(".column-name")) return;
   const names = columnNames(table);
   const width = Math.max(...[...table.rows].map((row) => row.cells.length));
