@@ -38,6 +38,8 @@ CLIPPED = """() => {
     return [...document.querySelector('article').querySelectorAll(parts)].filter(outside)
         .map(e => (e.closest('mjx-container') ?? e).textContent.slice(0, 60));
 }"""
+SCROLLING_CODE = """() => [...document.querySelectorAll('.cell > .cell_input pre')]
+    .filter(code => code.scrollWidth > code.clientWidth + 12).map(code => code.textContent)"""
 UNFOLDED = """() => [...document.querySelectorAll('.admonition.dropdown')]
     .flatMap((box, index) => box.classList.contains('toggle-hidden') ? [] : [index])"""
 IN_VIEW = """title => {
@@ -138,6 +140,8 @@ def test_page(page, address, name):
     assert page.locator(".toggle-hidden").count() == 0
     page.wait_for_timeout(200)
     assert page.evaluate(CLIPPED) == []
+    page.set_viewport_size({"width": 1280, "height": 900})
+    assert page.evaluate(SCROLLING_CODE) == []
 
 
 def check_notebooks_number_and_cite_as_the_page_does(page, name, source):
