@@ -179,7 +179,7 @@ def printing() -> Iterator[Comparison]:
     }
     for name, fit in fits.items():
         # An estimate keeps the errors that it has found, so each is printed once.
-        once = min(seconds(partial(repr, fit()), budget=1e-9) for _ in range(5))
+        once = min(seconds(partial(repr, fit()), budget=0, runs=1) for _ in range(5))
         yield f"Printing {name}", once, "fitting it", seconds(fit)
 
 

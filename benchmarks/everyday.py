@@ -103,8 +103,10 @@ def _neural_trial(seed: int) -> list[dict[str, Any]]:
 
 
 def neural() -> Iterator[Comparison]:
-    ours = seconds(lambda: pl.run_trials(_neural_trial, range(100), workers=2))
-    theirs = seconds(lambda: [baselines.torch_td(_small_batch(seed)) for seed in range(100)])
+    ours = seconds(lambda: pl.run_trials(_neural_trial, range(100), workers=2), runs=1)
+    theirs = seconds(
+        lambda: [baselines.torch_td(_small_batch(seed)) for seed in range(100)], runs=1
+    )
     yield "100 small neural trials, 2 workers", ours, "one torch fit after another", theirs
 
 

@@ -28,11 +28,11 @@ TABULAR = {
 CONTINUOUS = {"10 episodes": (10,), "10,000 steps": (235,), "200,000 steps": (4700,)}
 
 
-def _cells(jobs: dict[str, Job]) -> dict[str, str]:
+def _cells(jobs: dict[str, Job], runs: int = 2) -> dict[str, str]:
     only, cells = os.environ.get("BENCH_ONLY", ""), {}
     for name, job in jobs.items():
         if only in name:
-            elapsed, peak = apart(partial(measured, job))
+            elapsed, peak = apart(partial(measured, job, runs))
             cells[name] = f"{duration(elapsed)}, {peak / 1000:.2f} GB"
     return cells
 
@@ -130,4 +130,4 @@ def continuous(episodes: int) -> dict[str, str]:
         "`evaluate`": lambda: pl.evaluate(fresh(batch), policy, 1),
         "`batch_td`, `MLP()`": lambda: pl.batch_td(fresh(batch), 1, model=pl.MLP()),
     }
-    return _cells(jobs)
+    return _cells(jobs, runs=1)  # a second run would leave out importing torch

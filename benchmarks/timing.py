@@ -12,21 +12,24 @@ Job = Callable[[], Any]
 Comparison = tuple[str, float, str, float | None]  # a job and its seconds, and a baseline and its
 
 
-def seconds(job: Job, budget: float = 1.0) -> float:
-    """The fastest of as many runs as start within the budget."""
+def seconds(job: Job, budget: float = 1.0, runs: int = 2) -> float:
+    """The fastest of as many runs as start within the budget, and of `runs` at least.
+
+    A first run can lose seconds while a virtual machine finds it fresh memory.
+    """
     times: list[float] = []
-    while sum(times) < budget and len(times) < 200:
+    while len(times) < runs or (sum(times) < budget and len(times) < 200):
         start = time.perf_counter()
         job()
         times.append(time.perf_counter() - start)
     return min(times)
 
 
-def measured(job: Job) -> tuple[float, float]:
+def measured(job: Job, runs: int) -> tuple[float, float]:
     """Seconds, and peak resident megabytes including the input (Linux only, else NaN)."""
     with suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")
-    elapsed, peak = seconds(job, budget=0.5), float("nan")
+    elapsed, peak = seconds(job, 0.5, runs), float("nan")
     with suppress(OSError):
         peak = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1e3
     return elapsed, peak
