@@ -51,9 +51,9 @@ class Diagnostics:
     #: With continuous states, how likely the policy makes the batch's actions, as a share of how
     #: likely it makes its own. It is 1 if the batch could have come from the policy.
     overlap: float | None = None
-    #: From `evaluate`: the share of the estimate that each method supplied.
+    #: The share of the estimate that each method supplied to `evaluate`.
     shares: dict[str, float] | None = None
-    #: From `evaluate`: what it chose, and why.
+    #: What `evaluate` chose, and why.
     reason: str | None = None
 
 

@@ -28,8 +28,9 @@ class Worth:
 
     #: The estimate.
     value: float
-    #: The ends of the interval. They are infinite if there is no honest one.
+    #: The lower end of the interval. Both ends are infinite if there is no honest one.
     low: float
+    #: The upper end.
     high: float
     #: The share of batches in which the interval should contain the truth.
     level: float
