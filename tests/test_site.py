@@ -39,7 +39,10 @@ CLIPPED = """() => {
         .map(e => (e.closest('mjx-container') ?? e).textContent.slice(0, 60));
 }"""
 SCROLLING_CODE = """() => [...document.querySelectorAll('.cell > .cell_input pre')]
-    .filter(code => code.scrollWidth > code.clientWidth + 12).map(code => code.textContent)"""
+    .filter(code => code.scrollWidth > code.clientWidth).map(code => code.textContent)"""
+FORMULAS_WITH_SCROLLBARS = """() => [...document.querySelectorAll('.math')]
+    .filter(box => box.offsetHeight > box.clientHeight + 2).map(box => box.textContent)"""
+NO_SHRUNK_FORMULA = "![...document.querySelectorAll('mjx-container')].some(f => f.style.zoom)"
 UNFOLDED = """() => [...document.querySelectorAll('.admonition.dropdown')]
     .flatMap((box, index) => box.classList.contains('toggle-hidden') ? [] : [index])"""
 IN_VIEW = """title => {
@@ -142,6 +145,8 @@ def test_page(page, address, name):
     assert page.evaluate(CLIPPED) == []
     page.set_viewport_size({"width": 1280, "height": 900})
     assert page.evaluate(SCROLLING_CODE) == []
+    page.wait_for_function(NO_SHRUNK_FORMULA, timeout=5000)
+    assert page.evaluate(FORMULAS_WITH_SCROLLBARS) == []
 
 
 def check_notebooks_number_and_cite_as_the_page_does(page, name, source):

@@ -14,4 +14,7 @@ def chromium() -> Iterator[Browser]:
     if (path := shutil.which(name)) is None:
         raise RuntimeError(f"{name} is not on the path. Install Chromium, or set CHROMIUM.")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+        # Readers on Windows and Linux see scrollbars, so the checks should.
+        yield playwright.chromium.launch(
+            executable_path=path, ignore_default_args=["--hide-scrollbars"]
+        )

@@ -8,22 +8,26 @@ const SMALLEST = 0.68;
 function fitFormula(box) {
   const formula = box.querySelector("mjx-container");
   if (!formula || !box.clientWidth) return;
-  // An italic letter leans out of an inline box, so that is measured against its paragraph.
-  const line = box.tagName == "SPAN" && box.closest("p, li, dd, td, th, div");
-  // A table's column may be no wider than the short formula that it holds.
-  if (line && box.closest("table") && box.scrollWidth < 120 && !formula.style.zoom) return;
-  const tooWide = () => overflows(box) && (!line || box.scrollWidth > line.clientWidth - 12);
+  // An inline box is as wide as its formula until it meets the margin, so measure the formula.
+  // A paragraph keeps room for a full stop.
+  const line = box.tagName == "SPAN" && !box.closest("table") && box.closest("p, li, dd, div");
+  const width = () => formula.querySelector("mjx-math").getBoundingClientRect().width;
+  const tooWide = () => {
+    if (box.tagName != "SPAN") return overflows(box);
+    return width() > (line ? line.clientWidth - 12 : box.clientWidth + 1);
+  };
   formula.style.zoom = "";
   for (let zoom = 0.96; tooWide() && zoom >= SMALLEST; zoom -= 0.04) formula.style.zoom = zoom;
 }
 
-// Otherwise the full stop after a formula can begin the next line.
+// Otherwise the full stop after a formula, or the "th" of "nth", can begin the next line.
 function keepPunctuation(box) {
   const next = box.nextSibling;
-  if (next?.nodeType != Node.TEXT_NODE || !/^[.,;:)]/.test(next.data)) return;
+  const ending = next?.nodeType == Node.TEXT_NODE && next.data.match(/^([.,;:)]|th\b)/);
+  if (!ending) return;
   const together = document.createElement("span");
   together.style.whiteSpace = "nowrap";
-  next.splitText(1);
+  next.splitText(ending[0].length);
   box.before(together);
   together.append(box, next);
 }
