@@ -1,6 +1,7 @@
 """The library's errors, and the argument checks that every layer shares."""
 
 import importlib
+import sys
 from collections.abc import Callable
 from numbers import Integral, Real
 from types import ModuleType
@@ -66,9 +67,21 @@ def generator(seed: Seed) -> np.random.Generator:
         ) from error
 
 
+def detached(value: Any) -> Any:
+    """A torch tensor, or a list of them, in numpy. Anything else is left as it is."""
+    if (torch := sys.modules.get("torch")) is None:
+        return value
+    if isinstance(value, torch.Tensor):
+        return (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)[()]
+    entries = (entry for entry in value if entry is not None) if isinstance(value, list) else None
+    if entries and isinstance(next(entries, None), torch.Tensor):
+        return list(map(detached, value))
+    return value
+
+
 def checked_rows(name: str, output: Any, states: Array) -> Array:
     """The output of a user's function of n states, as a finite (n, k) array."""
-    rows = np.asarray(output, dtype=float)
+    rows = np.asarray(detached(output), dtype=float)
     if rows.shape == (len(states),):
         rows = rows[:, None]
     if rows.ndim != 2 or len(rows) != len(states):

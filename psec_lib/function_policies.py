@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .checks import Array, checked_rows, shown
+from .checks import Array, checked_rows, detached, shown
 from .labels import is_discrete
 from .torch_modules import Output, is_module, on_arrays
 
@@ -36,7 +36,8 @@ class SoftmaxPolicy:
     def scores(self, states: Array) -> Array:
         """The (n, actions) array of logits, checked."""
         # A logit of -inf masks an action, and -1e30 gives it the same probability of 0.
-        return checked_rows("logits", np.maximum(self.logits(states), np.float64(-1e30)), states)
+        logits = np.maximum(detached(self.logits(states)), np.float64(-1e30))
+        return checked_rows("logits", logits, states)
 
     def probabilities(self, states: Array) -> Array:
         """The (n, actions) array of action probabilities."""
@@ -156,7 +157,7 @@ class DeterministicPolicy:
 
     def actions(self, states: Array) -> Array:
         """The action in each state."""
-        output = np.asarray(self.action(states))
+        output = np.asarray(detached(self.action(states)))
         rows = checked_rows("action", output, states)
         return rows[:, 0].astype(int) if output.dtype.kind in "biu" and rows.shape[1] == 1 else rows
 
@@ -176,9 +177,9 @@ FunctionPolicy = SoftmaxPolicy | GaussianPolicy | DeterministicPolicy
 
 
 def function_policy(policy: Any, states: Array, discrete: bool | None = None) -> FunctionPolicy:
-    """One of the three classes. A torch module is told by its output for one of the `states`."""
+    """One of the three classes. A torch module is told by its output for a few of the `states`."""
     if is_module(policy):
-        return _from_module(policy, states[:1], discrete)
+        return _from_module(policy, states[:16], discrete)
     if not isinstance(policy, FunctionPolicy):
         raise ValueError(
             "With continuous states or a simulator, a policy must be a SoftmaxPolicy, a "
@@ -238,10 +239,9 @@ def _from_module(module: Any, states: Array, discrete: bool | None) -> FunctionP
         )
     if kind == "integers" or not discrete:
         return DeterministicPolicy(module)
-    if (scores := Output(module)(states)).size == 1:
+    if Output(module)(states).size == len(states):
         raise ValueError("The actions are discrete, so the module must give a number for each.")
-    chances = scores.min() >= 0 and abs(scores.sum() - 1) < 1e-5
-    return SoftmaxPolicy(Output(module, "log") if chances else module)
+    return SoftmaxPolicy(Output(module, "log") if kind == "probabilities" else module)
 
 
 def _check_size(chosen: Array, actions: Array) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .checks import Array
+from .checks import Array, detached
 
 
 def as_column(values: Any) -> Array:
@@ -17,7 +17,7 @@ def as_column(values: Any) -> Array:
     """
     if isinstance(values, Iterator | Set | ValuesView):
         values = list(values)
-    column = np.asarray(values)
+    column = np.asarray(values := detached(values))
     if column.dtype == object and column.ndim == 1 and len(column) and np.ndim(column[0]):
         return as_column(column.tolist())
     if column.dtype.kind in "Mm":

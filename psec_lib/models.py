@@ -18,6 +18,7 @@ from .linalg import MAX_SMALL
 from .solvers import MAX_DENSE_TRACES, Iteration, System, solved, table_solver
 from .span import LinearValues, Projected, check_width, covered, standing_alone
 from .steps import Steps
+from .torch_modules import on_arrays
 from .uncertainty import Deferred, linear_errors, table_errors
 
 
@@ -93,8 +94,8 @@ class Linear(Model):
     times the features may be up to 300 million.
 
     Args:
-        features: A function from an array of n states to an (n, k) array. It must give the same
-            features every time, since the estimate calls it to predict.
+        features: A function or torch module from an array of n states to an (n, k) array. It must
+            give the same features every time, since the estimate calls it to predict.
         ridge: Added to the diagonal, which shrinks w towards 0. By default discrete states get
             none, and continuous states get the penalty that best predicts held-out returns.
             That penalty is on the standardised features, and spares a constant one. Values fitted
@@ -113,6 +114,7 @@ class Linear(Model):
     def __post_init__(self) -> None:
         if not callable(self.features):
             raise ValueError("features must be a function; for a matrix use lambda s: matrix[s].")
+        object.__setattr__(self, "features", on_arrays(self.features))
         if self.ridge is not None:
             check_positive("ridge", self.ridge, or_zero=True)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .checks import Array, shown
+from .checks import Array, detached, shown
 from .function_policies import (
     DeterministicPolicy,
     FunctionPolicy,
@@ -42,6 +42,7 @@ def policy_table(policy: Any, states: Array) -> tuple[Any, pd.Index]:
             "a SoftmaxPolicy, a GaussianPolicy, a DeterministicPolicy or a torch module."
         )
     else:
+        policy = detached(policy)
         table = sparse.csr_array(policy) if sparse.issparse(policy) else np.asarray(policy, float)
         table = table[positions_of(states, table.shape[0], "state")]
         actions = pd.RangeIndex(table.shape[1])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .checks import Array, FixedPointError
+from .checks import Array, FixedPointError, detached
 from .equations import Equations
 from .linalg import inverted, right_singular
 from .solvers import System
@@ -26,7 +26,7 @@ def check_features(states: int, width: int) -> None:
 
 def check_width(features: Design, states: Array) -> None:
     if len(states) > 10_000:
-        check_features(len(states), np.size(features(states[:1])))
+        check_features(len(states), np.size(detached(features(states[:1]))))
 
 
 class Span(NamedTuple):

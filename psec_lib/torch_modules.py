@@ -1,12 +1,14 @@
 """Call a user's torch module on numpy arrays. Torch is never imported for this."""
 
+import io
 import sys
 from dataclasses import dataclass
 from typing import Any
 
+import cloudpickle
 import numpy as np
 
-from .checks import Array
+from .checks import Array, detached, require
 
 
 def is_module(value: Any) -> bool:
@@ -15,9 +17,7 @@ def is_module(value: Any) -> bool:
 
 def on_arrays(value: Any) -> Any:
     """A module as a function of arrays, a tensor as an array, and anything else as it is."""
-    if hasattr(value, "detach"):
-        return value.detach().cpu().numpy()
-    return Output(value) if is_module(value) else value
+    return Output(value) if is_module(value) else detached(value)
 
 
 @dataclass(frozen=True)
@@ -30,22 +30,33 @@ class Output:
     def __call__(self, states: Array) -> Array:
         output = self._forward(states)
         if self.part == "log":
-            output = output.log()
+            output = output.cpu().double().log()
         elif self.part is not None:
             output = getattr(output, self.part)
-        return np.asarray(self._tensor(output).detach().cpu())
+        return np.asarray(detached(self._tensor(output)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Through torch's own format, a module from a GPU can be opened where there is none.
+        sys.modules["torch"].save(self.module, saved := io.BytesIO(), pickle_module=cloudpickle)
+        return _loaded, (saved.getvalue(), self.part)
 
     def kind(self, states: Array) -> str:
-        """Whether it gives a "categorical" or "normal" distribution, "integers" or "numbers"."""
-        output, laws = self._forward(states), sys.modules["torch"].distributions
+        """A "categorical" or "normal" distribution, or "integers", "probabilities" or "numbers"."""
+        output, torch = self._forward(states), sys.modules["torch"]
+        laws = torch.distributions
         law = output.base_dist if isinstance(output, laws.Independent) else output
         if isinstance(law, laws.Categorical | laws.Normal):
             return "normal" if isinstance(law, laws.Normal) else "categorical"
-        return "numbers" if self._tensor(output).is_floating_point() else "integers"
+        if not self._tensor(output).is_floating_point():
+            return "integers"
+        rows = np.reshape(detached(output), (len(states), -1)).astype(float)
+        whole = np.abs(rows.sum(axis=1) - 1).max() < 1e-5 + torch.finfo(output.dtype).eps
+        return "probabilities" if whole and rows.min() >= 0 else "numbers"
 
     def _forward(self, states: Array) -> Any:
         torch = sys.modules["torch"]
-        like = next(self.module.parameters(), torch.empty(0))
+        held = [*self.module.parameters(), *self.module.buffers(), torch.empty(0)]
+        like = next(tensor for tensor in held if tensor.is_floating_point())
         dtype = like.dtype if states.dtype.kind == "f" or states.ndim > 1 else torch.long
         modes = [(part, part.training) for part in self.module.modules()]
         try:
@@ -63,3 +74,9 @@ class Output:
                 "a whole policy a Categorical or Normal distribution."
             )
         return output
+
+
+def _loaded(saved: bytes, part: str | None) -> Output:
+    torch = require("torch", "neural")
+    place = None if torch.cuda.is_available() else "cpu"
+    return Output(torch.load(io.BytesIO(saved), place, weights_only=False), part)

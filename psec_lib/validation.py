@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from .checks import Array, shown
+from .checks import Array, detached, shown
 from .labels import as_column, is_discrete
 
 
 def validated(row_names: Any = None, copy: bool = True, **given: Any) -> list[Array]:
     """The columns of a batch in their standard types. Those that nobody else holds need no copy."""
+    given = {name: detached(column) for name, column in given.items()}
     if given.get("truncated") is None:
         given["truncated"] = np.zeros(np.shape(given["terminated"]), dtype=bool)
     if given.get("propensities") is None:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from ..batch import Batch
-from ..checks import Array, Seed, check_count, generator
+from ..checks import Array, Seed, check_count, detached, generator
 from ..function_policies import FunctionPolicy, SoftmaxPolicy, function_policy
 from ..labels import is_discrete
 from .features import RandomFeatures, random_features, standardiser
@@ -27,7 +27,7 @@ def stepped(dynamics: Dynamics, states: Array, actions: Array) -> tuple[Array, A
     outputs = dynamics(states, actions)
     if not isinstance(outputs, tuple | list) or len(outputs) != 3:
         raise ValueError(CONTRACT)
-    following, rewards, survival = map(np.asarray, outputs)
+    following, rewards, survival = (np.asarray(detached(output)) for output in outputs)
     shapes = following.shape, rewards.shape, survival.shape
     if shapes != (states.shape, (len(states),), (len(states),)):
         raise ValueError(f"{CONTRACT} States of shape {states.shape} gave shapes {shapes}.")

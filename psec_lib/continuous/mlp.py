@@ -21,7 +21,7 @@ from ..linalg import discounted_sums
 from ..models import Linear, Model
 from ..solvers import Iteration
 from ..steps import Steps
-from .networks import Network
+from .networks import Network, training_mode
 from .ridge import Clipped, return_decay
 from .training import Training
 
@@ -94,6 +94,7 @@ class MLP(Model):
         """:meta private:"""
         return np.ones(len(others), dtype=bool)
 
+    @training_mode()
     def fit(
         self,
         steps: Steps,

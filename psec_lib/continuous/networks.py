@@ -1,6 +1,7 @@
 """Small networks: trained as torch modules, but stored and run with numpy alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from itertools import cycle, pairwise
@@ -71,8 +72,13 @@ class Network:
     def module(self, device: str = "cpu") -> Any:
         """A trainable copy."""
         torch = require("torch", "neural")
-        if device.startswith("cuda") and not torch.cuda.is_available():
-            raise ValueError(f"device={device!r} needs a GPU and a CUDA build of torch.")
+        try:
+            torch.empty(0, device=device)
+        except (AssertionError, RuntimeError) as error:
+            raise ValueError(
+                f"device={device!r} cannot be used. Pass 'cpu', or 'cuda' with a GPU and a CUDA "
+                "build of torch."
+            ) from error
         modules = []
         for (weights, biases), name in zip(self.layers, cycle(self.activations)):
             layer = torch.nn.Linear(*weights.shape, device="meta")  # leaves torch's seed alone
@@ -80,6 +86,15 @@ class Network:
             layer.bias = torch.nn.Parameter(tensor(biases, device))
             modules += [layer, _tanh()() if name == "Tanh" else getattr(torch.nn, name)()]
         return torch.nn.Sequential(*modules[:-1])
+
+
+@contextmanager
+def training_mode() -> Iterator[None]:
+    """Gradients and full precision, which callers who hold a torch policy often switch off."""
+    torch = require("torch", "neural")
+    cpu, gpu = (torch.autocast(device, enabled=False) for device in ("cpu", "cuda"))
+    with torch.inference_mode(False), torch.enable_grad(), cpu, gpu:
+        yield
 
 
 def tensor(values: Any, device: str = "cpu") -> Any:

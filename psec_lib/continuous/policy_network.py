@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..batch import Batch
-from ..checks import DivergenceError, Seed, check_count, check_positive, require
+from ..checks import DivergenceError, Seed, check_count, check_positive, detached, require
 from ..function_policies import DensityPolicy, GaussianPolicy, SoftmaxPolicy
-from .networks import Network, tensor
+from .networks import Network, tensor, training_mode
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ class PolicyNetwork:
     device: str = "cpu"
     spread: float | None = None
 
+    @training_mode()
     def fit(self, batch: Batch, policy: DensityPolicy) -> DensityPolicy:
         """The fitted policy."""
         check_positive("rate", self.rate)
@@ -115,7 +116,7 @@ class PolicyNetwork:
 
     def _initial(self, batch: Batch, policy: DensityPolicy) -> tuple[Network, Any]:
         function = policy.logits if isinstance(policy, SoftmaxPolicy) else policy.mean
-        outputs = np.size(function(batch.states[:1]))
+        outputs = np.size(detached(function(batch.states[:1])))
         if self.start == "random":
             widths = [batch.states[:1].size, *self.hidden, outputs]
             return Network.initial(widths, self.seed, self.spread), np.zeros(outputs)

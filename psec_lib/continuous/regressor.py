@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..checks import Array, require
-from .networks import Network, tensor
+from .networks import Network, tensor, training_mode
 
 CHECKS, MAX_CHECKED = 20, 2000
 
@@ -11,12 +11,12 @@ CHECKS, MAX_CHECKED = 20, 2000
 class Regressor:
     """A network in training. Its inputs and targets should be standardised."""
 
+    @training_mode()
     def __init__(
         self, initial: Network, minibatch: int, rng: np.random.Generator, decay: float = 0.0
     ) -> None:
         self.torch, self.minibatch, self.rng = require("torch", "neural"), minibatch, rng
-        with self.torch.inference_mode(False):
-            self.module = initial.module()
+        self.module = initial.module()
         self.optimiser = self.torch.optim.AdamW(
             self.module.parameters(), betas=(0.9, 0.99), weight_decay=decay, fused=True
         )
@@ -25,18 +25,17 @@ class Regressor:
         """A copy of the network as it stands, in single precision."""
         return Network.of(self.module, np.float32)
 
+    @training_mode()
     def train(self, inputs: Array, targets: Array, rates: Array) -> None:
         """One step for each learning rate."""
         draws = self.rng.integers(len(inputs), size=(len(rates), self.minibatch))
-        # Callers who hold a torch policy often have gradients switched off.
-        with self.torch.inference_mode(False), self.torch.enable_grad():
-            x, y = tensor(inputs), tensor(targets)
-            for rate, rows in zip(rates.tolist(), self.torch.from_numpy(draws), strict=True):
-                self.optimiser.param_groups[0]["lr"] = rate
-                self.module.zero_grad()
-                predicted = self.module(x.index_select(0, rows))
-                self.torch.nn.functional.mse_loss(predicted, y.index_select(0, rows)).backward()
-                self.optimiser.step()
+        x, y = tensor(inputs), tensor(targets)
+        for rate, rows in zip(rates.tolist(), self.torch.from_numpy(draws), strict=True):
+            self.optimiser.param_groups[0]["lr"] = rate
+            self.module.zero_grad()
+            predicted = self.module(x.index_select(0, rows))
+            self.torch.nn.functional.mse_loss(predicted, y.index_select(0, rows)).backward()
+            self.optimiser.step()
 
     def fit(self, inputs: Array, targets: Array, steps: int, rate: float) -> Network:
         """Train for `steps`, unless held-out rows show that this would be fitting noise.

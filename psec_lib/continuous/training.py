@@ -44,7 +44,7 @@ class Training:
         self.parameters = list(self.module.parameters())
         # Pieces that fit the processor's cache are about twice as fast as one pass.
         widest = max(len(biases) for _, biases in initial.layers)
-        self.piece = max(256, 2**17 // widest) if device == "cpu" else 2**30
+        self.piece = max(256, 2**17 // widest) if str(device) == "cpu" else 2**30
         self.inputs = self._inputs(points)
         self.predicted = () if steps.predicted is None else self._inputs(steps.predicted.states)
         self.onward: Array | float = 0.0
