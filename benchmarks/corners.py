@@ -47,12 +47,14 @@ def untidy_files() -> Iterator[Comparison]:
     grid, episodes = problem(16, 10**6)
     frame = grid.sample(grid.uniform_policy(), episodes, 0).to_frame()
     text = partial(pd.DataFrame.to_csv, index=False)
+    numbered = "visit " + frame.index.astype(str)
     logs = {
         "a title row": "Export\n" + text(frame),
         "empty lines at the end": text(frame) + "\n\n",
         "every cell quoted": text(frame, quoting=csv.QUOTE_ALL),
         "a column of times": text(frame.assign(time="2026-01-01 09:05:03")),
         "named episodes": text(frame.assign(episode="run " + frame["episode"].astype(str))),
+        "a name for each one-step episode": text(frame.assign(episode=numbered, step=0)),
         "ids written as floats": text(frame.astype({"state": float, "next_state": float})),
         "shuffled rows": text(frame.sample(frac=1, random_state=0)),
     }

@@ -46,6 +46,7 @@ def test_a_clean_file(read):
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", " , "),
         CLEAN.replace("-", "−"),
+        CLEAN.replace("\n1,", "\nrun 1,").replace("\n2,", "\nrun 2,").replace(" ", "\xa0", 1),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("true", "TRUE").replace("false", "0"),
@@ -61,6 +62,37 @@ def test_files_as_people_save_them(read, text):
     assert read(text).to_frame().equals(read(CLEAN).to_frame())
 
 
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("title", ["", "Log\n\n", '"Log, in\ntwo lines",,\n', '"Unclosed\n'])
+def test_titles_blank_rows_and_line_endings_together(read, title, newline):
+    def saved(last):
+        rows = [HEADER, "", LINES[0], ",,,,,,", "", *LINES[1:3], last, "", ""]
+        return (title + "\n".join(rows)).replace("\n", newline)
+
+    assert read(saved(LINES[3])).to_frame().equals(read(CLEAN).to_frame())
+    line = 8 + title.count("\n")
+    with pytest.raises(ValueError, match=f"line {line},"):
+        read(saved(LINES[3] + ",extra"))
+    with pytest.raises(ValueError, match=f"'lots' in row {line},"):
+        read(saved(LINES[3].replace("1000", "lots")))
+
+
+@pytest.mark.parametrize(
+    ("names", "order"),
+    [(["10", "9", "2"], [2, 1, 0]), (["b", "10", "9"], [1, 2, 0]), (["é", " z", "Z"], [2, 1, 0])],
+)
+def test_episodes_are_in_the_order_of_their_names(read, names, order):
+    rows = [f"{name},0,A,go,{number},end,true" for number, name in enumerate(names)]
+    assert read("\n".join([HEADER, *rows])).rewards.tolist() == order
+
+
+def test_whole_ids_written_as_floats(read):
+    text = "state,action,reward\n100.0,0,1\n{},0,1\n7.0,0,1"
+    assert read(text.format("100"), one_step=True).states.tolist() == [100, 100, 7]
+    with pytest.raises(ValueError, match="two spellings"):
+        read(text.format("1E2"), one_step=True)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -72,7 +104,7 @@ def test_files_as_people_save_them(read, text):
         (CLEAN.replace("1,1,B", "1,1,C"), "breaks after row 2"),
         (CLEAN.replace("2,1,B", "2,2,B"), "Row 5 is step 2"),
         (CLEAN + LINES[2], "missing or repeated"),
-        (CLEAN.replace("1.5,B,false", "1.5,B,true"), "Row 2 ends episode 1"),
+        (CLEAN.replace("1.5,B,false", "1.5,B,true"), "Row 2 ends an episode, but row 3"),
         (CLEAN.replace("reward", "payoff"), "no column for reward"),
         (CLEAN.replace("episode", "Reward"), "could each be"),
         (CLEAN.replace("1.5", "1,5"), "line 2"),

@@ -21,6 +21,7 @@ WRAPPER = re.compile(r"\b(np\.\w+|array|tensor)\(|np\.(?=True|False)|,\s*\w+=[^,
 NUMBER_LIST = re.compile(
     r"(\[|\((?=.*,)|(array|tensor)\(\[)[\s\[(]*([-+.\d]|np\.|True|False)(?![^=]*['\"])", re.S
 )
+NUMBER_START = re.compile(r"\n([-+−.,\d]|[iI][nN][fF])")
 SLIP = re.compile(r".*\d.*|[lIOo]")  # more likely a mistyped number than a name
 AS_LABELS = "If these are names, pass labels=[{!r}]."
 
@@ -72,6 +73,11 @@ class Text:
             self.distinct = [" ".join(entries(cell)) for cell in self.distinct]
 
     @cached_property
+    def joined(self) -> str:
+        """The distinct cells, each between two line breaks, to be searched at once."""
+        return "\n".join(["", *self.distinct, ""])
+
+    @cached_property
     def counts(self) -> Array:
         return np.bincount(self.codes + 1)[1:]
 
@@ -91,11 +97,21 @@ class Text:
         words = pd.isna(values)
         return words & self.filled if words.any() else words
 
-    def labels(self) -> Array:
-        for index, cell in enumerate(self.distinct):
+    def _check_names(self) -> None:
+        for index, cell in enumerate(self.distinct if "#" in self.joined else ()):
             if SPREADSHEET_ERROR.fullmatch(cell):
                 raise ValueError(f"{self.where(index)} is a spreadsheet's error value.")
+
+    def labels(self) -> Array:
+        self._check_names()
         return np.array([cell or None for cell in [*self.distinct, ""]], object).take(self.codes)
+
+    def ranks(self) -> Array:
+        """Each of the `labels` as its place in their sorted order."""
+        self._check_names()
+        spaced = [cell.replace("\xa0", " ") for cell in self.distinct]  # they look alike
+        names, ranks = np.unique(np.array(spaced, "T"), return_inverse=True)
+        return self.spread(np.where(ranks, ranks, np.nan) if names[0] == "" else ranks)
 
     def numbers(self, mark: str, strict: bool = True) -> Array:
         """Unless `strict`, words become missing."""
@@ -119,9 +135,10 @@ class Text:
         """States or actions: numbers if every cell is one, vectors likewise, or else labels."""
         if self.holds_vectors():
             return self.vectors()
-        values = numbers(self.distinct, mark)
-        if re.search(r"\n0\d+\n", "\n".join(["", *self.distinct, ""])):  # 007 is a name, not 7
+        padded = re.search(r"\n0\d+\n", self.joined)  # 007 is a name, not 7
+        if padded or not NUMBER_START.search(self.joined):
             return self.labels()
+        values = numbers(self.distinct, mark)
         if self.words(values).any():
             self.check_no_slip(role, mark)
             return self.labels()

@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from ..checks import Array
-from .cells import Text, check_mark, decimal_mark, numbers
+from .cells import MISSING, Text, check_mark, decimal_mark, numbers
 from .delimited import Delimited, Source
 from .frames import read_frame
 from .roles import VECTORS, Columns, Labels, Roles, check_roles, label_roles, locate, needed
@@ -63,13 +63,14 @@ class _Log:
         cells, ids = self.cells, {*self.lone, *self.roles["episode"]}
         wanted = {*self.quantities, *self.coordinates, *ids}
         parsed = {p: cells[p].to_numpy() for p in wanted if cells[p].dtype.kind in "if"}
-        # Among ids, spelling may matter: 007 is a name, and 1.1 and 1.10 may be two.
+        # Among ids, spelling may matter: 007 is a name, and 1.1 and 1.10 or 100 and 1E2 may be two.
         ids = ids & set(parsed) - set(self.roles["next_state"])
         unsure = set(ids) if ids and self.file.may_pad_with_zeros(self.mark) else set()
-        for p in (p for p in parsed if parsed[p].dtype == float):
-            # A missing cell turns long ids into rounded floats.
-            rounded = not _fractions(parsed[p]) and not cells[p].abs().max() < 2**53
-            if rounded or (p in ids and not cells[p].is_unique):
+        for p in (p for p in wanted - {*self.quantities} if cells[p].dtype == float):
+            whole = not _fractions(parsed[p])
+            if whole and not cells[p].abs().max() < 2**53:
+                unsure.add(p)  # a missing cell turns long ids into rounded floats
+            elif p in ids and (self.file.may_have_exponents if whole else not cells[p].is_unique):
                 unsure.add(p)
         return {p: values for p, values in parsed.items() if p not in unsure}
 
@@ -87,6 +88,8 @@ class _Log:
         commas, evidence = separator == ",", self.quantities + self.coordinates
         if not commas:
             evidence += [p for p in self.lone if p in parsed or _looks_numeric(texts[p])]
+        elif texts.keys().isdisjoint(evidence):
+            return
 
         def judged(shown: int) -> str:
             witnesses = [texts[p] for p in evidence if p in texts]
@@ -102,7 +105,7 @@ class _Log:
         roles, texts, mark = self.roles, self.texts, self.mark
         values = self.parsed | {p: self.cells[p].to_numpy() for p in self.flags}
         values |= {p: texts[p].numbers(mark) for p in self.quantities if p in texts}
-        values |= {p: _episode_names(texts[p], mark) for p in roles["episode"] if p in texts}
+        values |= {p: _episode_numbers(texts[p], mark) for p in roles["episode"] if p in texts}
         for role in "action", "state":
             for p in set(roles[role]) - set(values):
                 values[p] = texts[p].labels() if role in self.named else texts[p].typed(role, mark)
@@ -118,8 +121,7 @@ class _Log:
 
 
 def _likely_mark(file: Delimited) -> str:
-    with file.from_header() as lines:
-        commas = file.separator != "," and re.search(r"\d,\d", lines.read(2**16))
+    commas = file.separator != "," and re.search(r"\d,\d", file.beginning)
     return "," if commas else "."
 
 
@@ -138,8 +140,11 @@ def _looks_numeric(text: Text) -> bool:
     return bool(np.mean(point | comma) > 0.5) if text.distinct else False
 
 
-def _episode_names(text: Text, mark: str) -> Array:
-    """Numbers where that loses nothing, so that episode 10 comes after episode 9."""
+def _episode_numbers(text: Text, mark: str) -> Array:
+    """Their own numbers where that loses nothing, so that episode 10 comes after episode 9."""
+    first = text.distinct[:1]
+    if first and first[0].casefold() not in MISSING and pd.isna(numbers(first, mark)[0]):
+        return text.ranks()
     values = numbers(text.distinct, mark)
     named = text.words(values).any() or text.spelt_twice(values)
-    return text.labels() if named else text.spread(values)
+    return text.ranks() if named else text.spread(values)

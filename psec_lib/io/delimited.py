@@ -46,6 +46,7 @@ class Delimited:
     header: list[str]
     separator: str
     above: int  # the lines before the header
+    beginning: str  # the header and some rows
 
     @classmethod
     def open(
@@ -55,7 +56,8 @@ class Delimited:
         name, data, encoding = _contents(source, encoding)
         best: tuple[float, list[str], str, int] | None = None
         with _lines(name, data, encoding) as lines:
-            for number, line in enumerate(islice(lines, HEADER_SEARCH)):
+            top = list(islice(lines, HEADER_SEARCH))
+            for number, line in enumerate(top):
                 for separator in SEPARATORS if line.strip() else "":
                     names = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
                     if (quality := score(names)) > (-1 if best is None else best[0]):
@@ -64,14 +66,13 @@ class Delimited:
                     break
         if best is None:
             raise ValueError(f"{name} is empty.")
-        return cls(name, data, encoding, *best[1:])
-
-    @contextmanager
-    def from_header(self) -> Iterator[IO[str]]:
-        with _lines(self.name, self.data, self.encoding) as lines:
-            for _ in range(self.above):
-                lines.readline()
-            yield lines
+        above = best[3]
+        # pandas miscounts the lines to skip at a quotation mark, or a bare carriage return.
+        if '"' in "".join(top[:above]) or any(line.endswith("\r") for line in top):
+            with _lines(name, data, encoding, newline=None) as lines:
+                text = "\n" * len(list(islice(lines, above))) + lines.read()
+            data, encoding = text.encode(), "utf-8-sig"
+        return cls(name, data, encoding, *best[1:], "".join(top[above:]))
 
     def cells(self, decimal: str | None = None, text: Collection[int] = ()) -> pd.DataFrame:
         """The rows that are not blank, indexed by line, with columns numbered from 0.
@@ -79,10 +80,8 @@ class Delimited:
         Cells are text. Given a `decimal` mark, pandas types the columns that are not `text`.
         """
         width = len(self.header)
-        with self.from_header() as lines:
-            # pandas would take extra cells in the first row for an index, and not complain.
-            options: dict[str, Any] = {"sep": self.separator, "skipinitialspace": True}
-            pd.read_csv(lines, header=None, nrows=2, dtype=object, **options)
+        # pandas would take extra cells in the first row for an index, and not complain.
+        self._parse(header=None, nrows=2, dtype=object, skipinitialspace=True, skiprows=self.above)
         kinds = dict.fromkeys(text if decimal else range(width), object)
         read = partial(self._read, dtype=kinds or None, decimal=decimal or ".")
         # Empty lines at the very end can be skipped without changing any row's number.
@@ -99,8 +98,8 @@ class Delimited:
                 blank = blank[column.isna() | (column.astype(str).str.strip() == "")]
             cells = cells.drop(blank.index)
             if decimal and len(blank) and len(cells):  # they turned integers into floats or text
-                skipped = blank.index - self.above - 1
-                cells = read(skiprows=skipped.tolist()).set_axis(cells.index)
+                skipped = [*range(self.above), *(blank.index - 1)]
+                cells = read(skiprows=skipped).set_axis(cells.index)
         if cells.empty:
             raise ValueError(f"{self.name} has no rows of data under the header {self.header}.")
         return cells
@@ -109,19 +108,23 @@ class Delimited:
         """Some of the `cells` again, as they are spelt."""
         return self._read(dtype=object, usecols=list(columns)).loc[rows]
 
-    def _read(self, skip_blank_lines: bool = False, **options: Any) -> pd.DataFrame:
-        mixed = warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning)
-        with self.from_header() as lines, mixed:
-            # Given a path, pandas reads on several cores.
-            direct = isinstance(self.data, Path) and not self.above
-            cells = pd.read_csv(
-                self.data if direct else lines, sep=self.separator, encoding=self.encoding,
-                header=0, names=range(len(self.header)), na_values=[""], keep_default_na=False,
-                skip_blank_lines=skip_blank_lines, skipinitialspace=self._spaced_quotes,
-                compression=None, **EXACT, **options,
-            )  # fmt: skip
+    def _read(self, **options: Any) -> pd.DataFrame:
+        cells = self._parse(
+            header=0, names=range(len(self.header)), na_values=[""], keep_default_na=False,
+            skipinitialspace=self._spaced_quotes,
+            **{"skiprows": self.above, "skip_blank_lines": False} | EXACT | options,
+        )  # fmt: skip
         cells.index += self.above + 2
         return cells
+
+    def _parse(self, **options: Any) -> pd.DataFrame:
+        mixed = warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning)
+        with _lines(self.name, self.data, self.encoding) as lines, mixed:
+            # Given a path, pandas reads on several cores.
+            return pd.read_csv(
+                self.data if isinstance(self.data, Path) else lines,
+                sep=self.separator, encoding=self.encoding, compression=None, **options,
+            )  # fmt: skip
 
     def _rows_before_empty_end(self) -> int | None:
         with _bytes(self.data) as stream:
@@ -155,6 +158,16 @@ class Delimited:
             return bool((edges[text[before]] & ~within).any())
 
         return self._may_hold(padded)
+
+    @cached_property
+    def may_have_exponents(self) -> bool:
+        """Whether some cell may be spelt like 1E2."""
+
+        def found(piece: bytes) -> bool:
+            numeral = (text := np.frombuffer(piece, np.uint8)) - ord("+") < 15  # signs to digits
+            return bool((numeral[:-2] & (text[1:-1] | 32 == ord("e")) & numeral[2:]).any())
+
+        return self._may_hold(found)
 
     def _may_hold(self, found_in: Callable[[bytes], bool]) -> bool:
         """Search the file for a pattern of up to five ASCII characters."""
@@ -200,9 +213,11 @@ def _bytes(data: Path | bytes) -> BinaryIO:
 
 
 @contextmanager
-def _lines(name: str, data: Path | bytes, encoding: str) -> Iterator[IO[str]]:
+def _lines(
+    name: str, data: Path | bytes, encoding: str, newline: str | None = ""
+) -> Iterator[IO[str]]:
     try:
-        with io.TextIOWrapper(_bytes(data), encoding, newline="") as lines:
+        with io.TextIOWrapper(_bytes(data), encoding, newline=newline) as lines:
             yield lines
     except UnicodeError as error:
         raise ValueError(

@@ -147,8 +147,8 @@ def _close_episodes(data: dict[str, Array], rows: pd.Index) -> None:
         if (early := ended & ~last).any():
             position = np.argmax(early)
             raise ValueError(
-                f"Row {rows[position]} ends episode {shown(data['episode'][position])}, but row "
-                f"{rows[position + 1]} continues it. Fix the flag, or the episode or step number."
+                f"Row {rows[position]} ends an episode, but row {rows[position + 1]} continues "
+                "it. Fix the flag, or the episode or step number."
             )
         data["truncated"], ended = last & ~data["terminated"], last
     if "step" in data and (gap := (np.diff(data["step"]) != 1) & ~ended[:-1]).any():
