@@ -17,7 +17,7 @@ import psec_lib as pl
 from psec_lib.batch import FIELDS
 
 from . import baselines
-from .inputs import drifting, fresh, many_actions, one_path, problem, torus
+from .inputs import drifting, fresh, many_actions, one_path, problem, staged, torus
 from .timing import Comparison, Job, compared, seconds
 
 
@@ -95,6 +95,28 @@ def slow_mixing() -> Iterator[Comparison]:
         bare += seconds(partial(baselines.counted_chain, batch, mdp.n_states))
         ours = seconds(_on(pl.batch_td, batch, 1))
         yield f"TD, {len(batch) / 1e6:.1f}M steps on that grid", ours, f"numpy and {solver}", bare
+
+
+def finite_horizons() -> Iterator[Comparison]:
+    timed, mixed, coin = (
+        staged(500, 300, 400),
+        staged(500, 300, 400, False),
+        np.full((120_300, 2), 0.5),
+    )
+    jobs: dict[str, tuple[Any, ...]] = {
+        "TD": (pl.batch_td, 0.99),
+        "TD(0.9)": (pl.batch_td, 0.99, 0.9),
+        "`policy_value`": (pl.policy_value, coin, 0.99),
+    }
+    for name, (estimator, *arguments) in jobs.items():
+        ours, theirs = (_on(estimator, batch, *arguments) for batch in (timed, mixed))
+        yield compared(
+            f"{name}, 400 stages of 300 states, 200,000 steps", ours, "no stages", theirs
+        )
+    ended = staged(10_000, 5000, 10, False)
+    cut = ended.replace(terminated=np.zeros(len(ended), bool), truncated=ended.terminated)
+    ours, theirs = (_on(pl.batch_td, batch, 0.99, 0.9) for batch in (cut, ended))
+    yield compared("TD(0.9), two visits a state, every episode truncated", ours, "none", theirs)
 
 
 def _on(estimator: Any, batch: pl.Batch, *arguments: Any, **options: Any) -> Job:
@@ -215,6 +237,6 @@ def _refused(job: Job) -> None:
 
 
 GROUPS = [
-    files, untidy_files, raw_arrays, slow_mixing, actions, dimensions, long_episodes, printing,
-    refusals,
+    files, untidy_files, raw_arrays, slow_mixing, finite_horizons, actions, dimensions,
+    long_episodes, printing, refusals,
 ]  # fmt: skip

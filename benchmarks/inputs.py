@@ -64,6 +64,17 @@ def drifting(steps: int, dimensions: int, actions: int) -> tuple[pl.Batch, pl.So
     return _episodes_of(50, states, policy.sample(states[:-1], rng), states[1:, 0]), policy
 
 
+def staged(episodes: int, width: int, horizon: int, timed: bool = True) -> pl.Batch:
+    """Episodes of one length, over states that are `timed` by their step, or else all mixed."""
+    rng, steps = np.random.default_rng(0), episodes * horizon
+    stage = np.arange(horizon + 1) if timed else rng.integers(horizon, size=(episodes, horizon + 1))
+    path = rng.integers(width, size=(episodes, horizon + 1)) + width * stage
+    actions, ends = rng.integers(2, size=steps), np.arange(steps) % horizon == horizon - 1
+    return pl.Batch(
+        path[:, :-1].ravel(), actions, rng.normal(1, 1, steps), path[:, 1:].ravel(), ends
+    )
+
+
 def one_path(steps: int, states: int) -> pl.Batch:
     """One truncated episode that goes round a ring of states."""
     path = np.arange(steps + 1) % states

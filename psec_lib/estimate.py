@@ -8,7 +8,7 @@ import pandas as pd
 
 from .batch import Batch
 from .checks import Array, OfStates
-from .labels import Lookup, as_column, is_discrete
+from .labels import Lookup, as_column, flat_rows, is_discrete
 from .printing import as_html, as_table, as_text
 from .solvers import MAX_DENSE, System
 from .steps import Steps
@@ -143,7 +143,13 @@ class Estimate:
         return as_html(self)
 
     def _each(self, function: OfStates, states: Any) -> Any:
-        queries = as_column(states)
+        queries, size = as_column(states), self.states[:1].size
+        if self.states.ndim == 2 and queries.ndim > 1 and queries.shape[1:] != (size,):
+            # The batch keeps a matrix as one row.
+            if queries[:1].size == size:
+                queries = flat_rows(queries)
+            elif queries.size == size and min(queries.shape) > 1:
+                queries = queries.ravel()
         single = queries.ndim == self.states.ndim - 1
         queries = queries[None] if single else queries
         if not len(queries):

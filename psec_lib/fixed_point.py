@@ -10,9 +10,10 @@ from .continuous.overlap import within_reach
 from .equations import check_drains, td_equations
 from .estimate import Estimate, Fit, estimate_of
 from .labels import Lookup, is_discrete
-from .linalg import reaches, sparse_solver
+from .linalg import reaches
 from .models import TABLE, Model
 from .solvers import Iteration
+from .sparse_solve import sparse_solver
 from .steps import Steps
 from .tally import start_counts
 

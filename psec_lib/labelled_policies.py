@@ -9,9 +9,14 @@ from scipy import sparse
 
 from .checks import Array, shown
 from .function_policies import positions_of
-from .labels import as_column, as_index, find_as_text
+from .labels import as_column, as_index, find_as_text, flat_rows
 
 PIECE = 2**17  # the most probabilities to work on at once
+
+
+def is_labelled(policy: Any) -> bool:
+    # One of SciPy's sparse formats is a dict too.
+    return isinstance(policy, Mapping | pd.DataFrame) and not sparse.issparse(policy)
 
 
 def action_columns(names: pd.Index, actions: Array) -> Array:
@@ -35,7 +40,7 @@ def labelled_rows(policy: Any, states: Array) -> tuple[Any, pd.Index]:
         cells = _numbers(pd.Series([cell for row in rows for cell in row.values()]).to_numpy())
         table = sparse.csr_array((cells, columns, np.cumsum([0, *map(len, rows)])))
         table = table if len(rows) * len(names) > PIECE else table.toarray()
-        index, actions = as_index(as_column(list(policy))), pd.Index(list(names))
+        index, actions = as_index(flat_rows(as_column(list(policy)))), pd.Index(list(names))
     else:
         table, index, actions = _numbers(policy.to_numpy()), policy.index, policy.columns
     for kind, labels in (("state", index), ("action", actions)):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from .checks import Array, detached
 
@@ -22,9 +23,21 @@ def as_column(values: Any) -> Array:
         return as_column(column.tolist())
     if column.dtype.kind in "Mm":
         return pd.Index(column.ravel()).to_numpy(dtype=object).reshape(column.shape)
-    if column.dtype.kind in "US":
+    if column.dtype.kind in "US" or _rounds_ids(values, column):
         return np.array(values, dtype=object)
     return column.astype(np.int64) if column.dtype == bool else column
+
+
+def _rounds_ids(values: Any, column: Array) -> bool:
+    """numpy makes floats of integers that have gaps among them, or lie on both sides of 2⁶³."""
+    if column.dtype != float or isinstance(values, np.ndarray) or not (abs(column) >= 2**53).any():
+        return False
+    return infer_dtype(np.array(values, dtype=object).ravel()) == "integer"
+
+
+def flat_rows(column: Array) -> Array:
+    """A state that is a matrix, or a tuple of tuples, is kept as one row."""
+    return column.reshape(len(column), -1) if column.ndim > 2 else column
 
 
 def is_discrete(column: Array) -> bool:
@@ -41,7 +54,7 @@ def id_range(column: Array) -> int:
 
 
 def encode(column: Array) -> tuple[Array, Array]:
-    """The distinct entries, sorted where they can be, and each entry's position among them."""
+    """The distinct entries in sorted order, and each entry's position among them."""
     if size := id_range(column):
         present = np.zeros(size, dtype=bool)
         present[column] = True
@@ -51,7 +64,8 @@ def encode(column: Array) -> tuple[Array, Array]:
         if _is_wide(column):
             ranks = pd.factorize(_as_bytes(column), sort=True)[0]
         else:
-            ranks = pd.DataFrame(column).groupby(list(range(column.shape[1]))).ngroup().to_numpy()
+            parts = [encode(part)[1] if part.dtype == object else part for part in column.T]
+            ranks = pd.DataFrame(index=range(len(column))).groupby(parts).ngroup().to_numpy()
         rows, codes = examples(ranks)
         return column[rows], codes
     bits = len(column).bit_length()
@@ -59,7 +73,12 @@ def encode(column: Array) -> tuple[Array, Array]:
         distinct, firsts, rows = sorted_with_rows(codes := column.copy())
         codes[rows] = np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(rows)))
         return distinct, codes
-    codes, distinct = pd.factorize(column, sort=True, size_hint=min(len(column), 1024))
+    try:
+        codes, distinct = pd.factorize(column, sort=True, size_hint=min(len(column), 1024))
+    except TypeError:  # labels with no order, such as the members of an Enum
+        codes, distinct = pd.factorize(column)
+        order = np.argsort(list(map(repr, distinct)))
+        codes, distinct = np.argsort(order)[codes], distinct[order]
     return distinct, codes
 
 

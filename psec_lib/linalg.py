@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse import csgraph
-from scipy.sparse import linalg as sparse_linalg
 
 from .checks import Array, FixedPointError
 
@@ -111,84 +109,3 @@ def inverted(matrix: Array) -> Array:
         if np.linalg.norm(inverse := np.linalg.inv(matrix), 1) < 1e12:
             return inverse
     raise FixedPointError(SINGULAR)
-
-
-def sparse_solver(matrix: sparse.coo_array) -> Solve:
-    """A solver for a sparse matrix with a positive diagonal, chosen by its structure.
-
-    Small or banded matrices are factorised. A large well-mixed chain would fill a factorisation
-    in, but there Krylov methods need only a few dozen steps. Where they need more, a thin chain
-    is factorised, and any other takes the steps that it needs.
-    """
-    size = matrix.shape[0]
-    rows, columns = matrix.coords
-    width = int(np.abs(rows - columns).max())
-    if width <= 32 or size <= MAX_SMALL:
-        height = 3 * width + 1
-        position = columns.astype(np.intp) * height + 2 * width + rows - columns
-        band = np.bincount(position, matrix.data, size * height).reshape(size, height).T
-        factors, pivots, info = lapack.dgbtrf(band, width, width, overwrite_ab=True)
-        if info:
-            raise FixedPointError(SINGULAR)
-        return lambda rhs: lapack.dgbtrs(factors, width, width, rhs, pivots)[0]
-
-    compressed = matrix.tocsr()
-    diagonal = compressed.diagonal()
-    scaled = sparse.diags_array(1 / np.where(diagonal, diagonal, 1)) @ compressed
-
-    @cache
-    def factorised() -> Any:
-        try:
-            # A chain's matrix needs little pivoting, and this ordering then fills in the least.
-            return sparse_linalg.splu(
-                compressed.tocsc(), "MMD_AT_PLUS_A", 0.01, options={"SymmetricMode": True}
-            )
-        except RuntimeError as error:
-            raise FixedPointError(SINGULAR) from error
-
-    @cache
-    def is_thin() -> bool:
-        """Whether it can be cut in two through few states, as a plane can and a solid cannot."""
-        place = np.argsort(csgraph.reverse_cuthill_mckee(compressed))
-        rows, columns = compressed.tocoo().coords
-        return bool(np.abs(place[rows] - place[columns]).max() <= 3 * size**0.5)
-
-    def solve_column(rhs: Array) -> Array:
-        untried = diagonal.all() and not factorised.cache_info().currsize
-        if untried and (solution := krylov(scaled, rhs / diagonal, is_thin)) is not None:
-            return solution
-        return factorised().solve(rhs)
-
-    def solve(rhs: Array) -> Array:
-        many = rhs.size > size * max(size / 50, 1)
-        return factorised().solve(rhs) if many else np.apply_along_axis(solve_column, 0, rhs)
-
-    return solve
-
-
-def krylov(matrix: Any, rhs: Array, give_up: Callable[[], bool] = lambda: False) -> Array | None:
-    """Solve to rounding error by Krylov steps, for a matrix whose diagonal is near 1.
-
-    It returns None if they stall, or if they start slowly and the caller would rather `give_up`.
-    """
-    # From zero, BiCGSTAB breaks down when the right side has few entries.
-    jitter = 1e-3 * np.random.default_rng(0).standard_normal(len(rhs))
-    methods = [
-        partial(sparse_linalg.bicgstab, x0=jitter / len(rhs) ** 0.5, rtol=1e-13, maxiter=40),
-        partial(sparse_linalg.bicgstab, rtol=1e-13, maxiter=3000),
-        partial(sparse_linalg.gcrotmk, rtol=1e-7, maxiter=100),
-    ]
-    solution, residual = np.zeros(len(rhs)), rhs
-    while (size := np.abs(residual).max()) > (
-        goal := 1e-12 * (np.abs(rhs).max() + np.abs(solution).max())
-    ):
-        if not methods or (len(methods) < 3 and give_up()):
-            return None
-        with np.errstate(all="ignore"):
-            better = solution + size * methods[0](matrix, residual / size, atol=goal / size)[0]
-            remaining = rhs - matrix @ better
-        if (share := np.abs(remaining).max() / size) < 1:
-            solution, residual = better, remaining
-        if not share < 1e-2:
-            methods.pop(0)
-    return solution

@@ -1,6 +1,6 @@
 """`TabularMDP`: a finite model with exact values and a vectorised sampler."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,8 +11,9 @@ from scipy import sparse
 from .batch import Batch
 from .checks import Array, Seed, check_fraction, check_positive, shown
 from .equations import bellman_matrix, check_drains
+from .labelled_policies import is_labelled
 from .labels import encode
-from .linalg import reaches, sparse_solver
+from .linalg import reaches
 from .outcomes import (
     checked_names,
     checked_outcomes,
@@ -22,6 +23,7 @@ from .outcomes import (
 )
 from .policies import Policy, probabilities
 from .sampling import sample
+from .sparse_solve import sparse_solver
 
 MAX_TABLE = 100_000_000  # entries of a dense (states, actions) array
 
@@ -117,7 +119,7 @@ class TabularMDP:
         ):
             policy = policy.to_numpy()
         shape = np.shape(policy)  # type: ignore[arg-type]
-        if isinstance(policy, Mapping | pd.DataFrame):
+        if is_labelled(policy):
             states, actions = self.state_names[live], self.action_names
         elif len(shape) == 2 and shape != (wanted := (self.n_states, self.n_actions)):
             raise ValueError(f"The policy must have shape {wanted}, not {shape}.")

@@ -16,7 +16,7 @@ from .function_policies import (
     function_policy,
     positions_of,
 )
-from .labelled_policies import PIECE, action_columns, labelled_rows
+from .labelled_policies import PIECE, action_columns, is_labelled, labelled_rows
 from .labels import find
 from .linalg import dense, one_hot
 from .torch_modules import is_module
@@ -34,7 +34,7 @@ def policy_table(policy: Any, states: Array) -> tuple[Any, pd.Index]:
     if isinstance(policy, SoftmaxPolicy):
         table = policy.probabilities(states)
         return table, pd.RangeIndex(table.shape[1])
-    if isinstance(policy, Mapping | pd.DataFrame):
+    if is_labelled(policy):
         table, actions = labelled_rows(policy, states)
     elif callable(policy) or np.ndim(policy) != 2:
         raise ValueError(

@@ -12,10 +12,12 @@ from .evaluate import evaluate
 from .fixed_point import check_terminates
 from .policies import Policy
 from .worth import weighted
+from .worth.bounds import Bounds, possible_range, return_range
 from .worth.critics import cross_fitted
 from .worth.direct import Direct
 from .worth.ratios import Ratios, Weights, fits_the_log, near_misses_are_harmless, ratios, weights
-from .worth.result import Terms, Worth, return_range
+from .worth.result import Worth
+from .worth.terms import Terms
 from .worth.weighted import Critic, doubly_robust
 
 METHODS = ("importance", "weighted", "doubly_robust", "direct")
@@ -64,7 +66,9 @@ def policy_value(
         seed: Fixes the folds and features of the fitted values.
         bounds: The least and greatest value that any state or action can have. By default, the
             range of the batch's returns from every step. If some episodes are truncated, that
-            is widened to the worst and best rewards kept up for a mean episode's length.
+            is widened to the worst and best rewards kept up for a mean episode's length. A
+            default bound that the interval passes is moved out until it holds the interval, as
+            far as the rewards allow.
 
     Returns:
         A `Worth`.
@@ -89,20 +93,23 @@ def policy_value(
         check_choice("method", method, METHODS)
     check_terminates(~batch.terminated, gamma)
     if bounds is None:
-        bounds = return_range(batch, gamma)
-    elif np.shape(bounds) != (2,) or not -np.inf < bounds[0] < bounds[1] < np.inf:
+        limits = return_range(batch, gamma)
+    elif np.shape(bounds) == (2,) and -np.inf < bounds[0] < bounds[1] < np.inf:
+        limits = float(bounds[0]), float(bounds[1])
+    else:
         raise ValueError(f"bounds must be two finite numbers, the lower first, not {bounds!r}.")
-    low, high = limits = float(bounds[0]), float(bounds[1])
+    possible = possible_range(batch, gamma) if bounds is None else limits
 
     def terms(of: Policy | str) -> Terms:
         if isinstance(of, str):
             check_choice("A policy given by name", of, ("logged",))
-            return _mean_return(batch, gamma, limits)
-        return Question(batch, of, gamma, behaviour, limits, seed, against is None).answer(method)
+            return _mean_return(batch, gamma, limits).widened(level, possible)
+        question = Question(batch, of, gamma, behaviour, limits, seed, against is None)
+        return question.answer(method).widened(level, possible)
 
     if against is None:
-        return terms(policy).worth(level, limits, limits)
-    return terms(policy).minus(terms(against)).worth(level, limits, (low - high, high - low))
+        return terms(policy).worth(level)
+    return terms(policy).minus(terms(against)).worth(level, difference=True)
 
 
 @dataclass(frozen=True)
@@ -111,7 +118,7 @@ class Question:
     policy: Policy
     gamma: float
     behaviour: Policy | None
-    bounds: tuple[float, float]
+    bounds: Bounds
     seed: Seed
     alone: bool  # of two policies that both fit the log, at most one made it
 
@@ -179,10 +186,10 @@ class Question:
         fit = evaluate(batch, self.policy, self.gamma, self.seed)
         values, far = fit.predict(batch.states[batch.starts]), np.full(batch.episodes, np.inf)
         why += "There is no interval, since nothing bounds the error of a learned model."
-        return Terms(values, -far, far, np.nan, "direct", why)
+        return Terms(values, -far, far, np.ones(len(far)), self.bounds, np.nan, "direct", why)
 
 
-def _mean_return(batch: Batch, gamma: float, bounds: tuple[float, float]) -> Terms:
+def _mean_return(batch: Batch, gamma: float, bounds: Bounds) -> Terms:
     ones = weights(batch, Ratios(np.ones(len(batch)), ""), np.inf)
     level = np.clip(batch.rewards.sum() / np.sum(1 - gamma * ~batch.terminated), *bounds)
     terms = doubly_robust(batch, gamma, ones, Critic.constant(level, len(batch)), bounds)

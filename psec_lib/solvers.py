@@ -10,7 +10,8 @@ from scipy.sparse.linalg import LinearOperator
 
 from .checks import Array, DivergenceError, FixedPointError, check_count, check_positive
 from .equations import Equations
-from .linalg import SINGULAR, Solve, dense, inverted, krylov, sparse_solver, stored
+from .linalg import SINGULAR, Solve, dense, inverted, stored
+from .sparse_solve import krylov, sparse_solver, takes_steps
 
 MAX_DENSE = 2000
 MAX_DENSE_TRACES = 64  # with traces, each column of the matrix takes a pass over the steps
@@ -77,15 +78,18 @@ def table_solver(
 
     # In expectation the inverse of TD(λ)'s matrix is this blend of Monte Carlo's and TD(0)'s.
     solve_one_step = sparse_solver(one_step)
+    operator = partial(LinearOperator, matrix.shape, dtype=float)
+    blend = operator(lambda rhs: lam * rhs + (1 - lam) * solve_one_step(rhs * visits))
+    scaled = operator(lambda values: matrix @ values / visits)
 
-    def blend(rhs: Array) -> Array:
-        return lam * rhs + (1 - lam) * solve_one_step(rhs * visits)
+    # With few visits the expectation is a poor guide, and a pass over the steps is cheap.
+    unaided = visits.mean() < 20 and takes_steps(solve_one_step)
 
     def solve_large(rhs: Array) -> Array:
-        operator = LinearOperator(matrix.shape, lambda v: matrix @ blend(v) / visits, dtype=float)
-        if (solution := krylov(operator, rhs / visits)) is None:
-            raise FixedPointError(SINGULAR)
-        return blend(solution)
+        for guide in (None, blend) if unaided else (blend,):
+            if (solution := krylov(scaled, rhs / visits, rough_inverse=guide)) is not None:
+                return solution
+        raise FixedPointError(SINGULAR)
 
     return partial(np.apply_along_axis, solve_large, 0)
 

@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from .checks import Array, detached, shown
-from .labels import as_column, is_discrete
+from .labels import as_column, flat_rows, is_discrete
 
 
 def validated(row_names: Any = None, copy: bool = True, **given: Any) -> list[Array]:
@@ -62,7 +62,7 @@ class _Reader:
             column = as_column(_with_missing_vectors(self.given[name]))
         except ValueError as error:
             raise ValueError(f"The entries of {name} must all have the same length.") from error
-        return column.reshape(len(column), -1) if column.ndim > 2 else column
+        return flat_rows(column)
 
     def flags(self, name: str) -> Array:
         if (column := np.asarray(self.given[name])).ndim != 1:
@@ -95,8 +95,10 @@ class _Reader:
         if kind not in ("string", "integer") and (bad := _missing(column)).any():
             raise ValueError(f"{name} is missing, NaN or infinite in {self.row(bad)}. Fill it in.")
         if column.dtype == object and kind in ("integer", "floating", "mixed-integer-float"):
-            column = np.array(column.tolist())
-        mixed = column.dtype == object and kind != "string" and name != "next_states"
+            column = as_column(column.tolist())
+        mixed = (
+            column.dtype == object and kind not in ("string", "integer") and name != "next_states"
+        )
         if mixed and (stray := _stray_text(column)).any():
             raise ValueError(f"{name} holds numbers, but {self.row(stray, column)}.")
         return column.astype(_standard_type(column), copy=self.copy)
@@ -167,6 +169,6 @@ def _any_in_row(mask: Array) -> Array:
 def _standard_type(column: Array) -> type:
     if column.dtype.kind == "f":
         whole = column.ndim == 1 and (column == np.rint(column)).all()
-        return np.int64 if whole and np.abs(column).max() < 2**53 else float
+        return np.int64 if whole and float(np.abs(column).max()) < 2**53 else float
     fits = column.dtype.kind == "i" or (column.dtype.kind == "u" and column.max() < 2**63)
     return np.int64 if fits else object

@@ -1,4 +1,5 @@
 import io
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -81,6 +82,60 @@ def test_truncated_episodes_widen_the_interval(method, gamma):
     worth = pl.policy_value(batch, UNIFORM, gamma, method=method)
     assert -np.inf < worth.low < GRID.values(UNIFORM, gamma)[0] < worth.high < np.inf
     assert (sum(worth.unknown) > 0) == (worth.method != "direct")
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_policy_may_beat_every_logged_episode(method):
+    # Thirty rounds, in each of which action 1 wins with chance 0.8 and action 0 with 0.2.
+    rounds = pl.TabularMDP(
+        [(s, a, p, s + 1, r, s == 29) for s in range(30) for a in (0, 1)
+         for r, p in ((a, 0.8), (1 - a, 0.2))]
+    )  # fmt: skip
+    coin, covered = rounds.uniform_policy(), 0
+    for seed in range(20):
+        worth = pl.policy_value(
+            rounds.sample(coin, 100, seed), [[0, 1]] * 31, 1.0, coin, None, method
+        )
+        covered += worth.low < 24 < worth.high
+        assert worth.bounds[1] <= 30
+    assert covered >= 18
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_policy_may_outlast_every_logged_episode(sign):
+    ending = {0: 0.3, 1: 0.01}
+    life = pl.TabularMDP(
+        [
+            (0, a, p, end, sign, end)
+            for a in (0, 1)
+            for end, p in enumerate([1 - ending[a], ending[a]])
+        ]
+    )
+    coin, careful = life.uniform_policy(), [[0, 1]] * 2
+    ask = partial(pl.policy_value, life.sample(coin, 300, 0), careful, behaviour=coin)
+    for gamma, truth in (0.99, sign / (1 - 0.99**2)), (1.0, sign * 100):
+        for method in "direct", "doubly_robust":
+            worth = ask(gamma, method=method)
+            assert worth.low < truth < worth.high
+            assert np.isinf(worth.high - worth.low) == (gamma == 1 and method != "direct")
+    assert "Pass bounds" in repr(worth)
+    given = ask(1.0, method="doubly_robust", bounds=(-50, 50))
+    assert given.bounds == (-50, 50) and max(-given.low, given.high) == 50
+
+
+def test_default_bounds_move_until_they_hold_the_interval():
+    # Every step pays 1, and one episode in two is cut. So the value is 1 + B / 2, with error.
+    batch = pl.Batch([0] * 400, [0] * 400, [1] * 400, [0] * 400, [0, 1] * 200, [1, 0] * 200)
+    worth = pl.policy_value(batch, "logged", 1.0)
+    assert worth.bounds == (0, 3) and worth.high < 3
+    few = pl.policy_value(batch.first_episodes(10), "logged", 1.0)
+    share = 0.5 + stats.t.ppf(0.975, 9) * stats.sem([0, 1] * 5)
+    assert (few.high, few.bounds[1]) == pytest.approx([1 / (1 - share)] * 2)
+
+
+def test_what_is_unknown_is_reported_at_any_scale():
+    batch = bandit([0] * 400, [0, 1e-14] * 200)
+    assert sum(pl.policy_value(batch, [[0.8, 0.2]], 1.0).unknown) / 1e-14 == pytest.approx(0.2)
 
 
 def test_an_unseen_state_is_bounded():

@@ -13,6 +13,7 @@ from scipy import sparse
 
 import psec_lib as pl
 from benchmarks import baselines, inputs
+from psec_lib.batch import FIELDS
 from psec_lib.tally import growing, tally
 
 
@@ -21,6 +22,53 @@ def test_a_slowly_mixing_walk_takes_its_known_time_to_return(side, dimensions):
     mdp = inputs.torus(side, dimensions)
     # By Kac's formula the origin is regained in as many steps as there are states.
     assert mdp.values(mdp.uniform_policy(), 1)[1] == pytest.approx(1 - mdp.n_states, rel=1e-8)
+
+
+@pytest.mark.parametrize("loops", [False, True])
+def test_a_finite_horizon_has_the_values_of_backward_induction(loops):
+    batch = inputs.staged(60, 40, 150)
+    expected = np.zeros(40 * 151)
+    for time in range(149, -1, -1):
+        state, reward, following = (
+            column[time::150] for column in (batch.states, batch.rewards, batch.next_states)
+        )
+        means = pd.Series(reward + expected[following]).groupby(state).mean()
+        expected[means.index] = means
+    if loops:  # each first state also goes to a new one and back, for nothing
+        firsts = batch.states[batch.starts]
+        path = np.column_stack([firsts, firsts + len(expected), firsts])
+        detours = pl.Batch(
+            path[:, :2].ravel(), [0] * 120, [0] * 120, path[:, 1:].ravel(), [0] * 120, [0, 1] * 60
+        )
+        batch = pl.Batch(*(np.r_[getattr(batch, f), getattr(detours, f)] for f in FIELDS[:6]))
+    seen = batch.states[:9000]
+    np.testing.assert_allclose(pl.batch_td(batch, 1).predict(seen), expected[seen], atol=1e-8)
+
+
+@pytest.mark.parametrize("lam", [0.5, 0.9])
+@pytest.mark.parametrize("gamma", [0.99, 0.99999])
+def test_traces_solve_long_loops_whose_values_dwarf_their_rewards(gamma, lam):
+    lives = np.random.default_rng(0).integers(1, 500, size=50)
+    ages = np.concatenate([np.arange(life) for life in lives])
+    ageing = pl.Batch(ages[:-1], 0 * ages[1:], np.ones(len(ages) - 1), ages[1:], ages[1:] < 0)
+    for batch in ageing, inputs.one_path(5000, 500):
+        assert pl.batch_td(batch, gamma, lam).weights == pytest.approx(1 / (1 - gamma), rel=1e-6)
+
+
+def test_traces_with_few_visits_solve_their_own_system():
+    batch = inputs.staged(300, 100, 10, timed=False)
+    estimate = pl.batch_td(batch, 0.99, 0.9)
+    expected = np.linalg.solve(estimate.system.matrix, estimate.system.vector)
+    np.testing.assert_allclose(estimate.weights, expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("lam", [0, 0.9])
+def test_a_huge_reward_leaves_alone_the_states_that_cannot_reach_it(lam):
+    batch = inputs.staged(500, 100, 10, timed=False)
+    trap = pl.Batch([1000], [0], [-1e13], [1000], [True])
+    both = pl.Batch(*(np.r_[getattr(batch, f), getattr(trap, f)] for f in FIELDS[:6]))
+    found, expected = (pl.batch_td(b, 0.99, lam).predict(batch.states) for b in (both, batch))
+    np.testing.assert_allclose(found, expected, atol=1e-8)
 
 
 def test_memory_follows_the_pairs_seen_and_not_the_actions():

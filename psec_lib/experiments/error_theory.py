@@ -5,9 +5,10 @@ import pandas as pd
 
 from ..checks import Array
 from ..labels import encode
-from ..linalg import one_hot, sparse_solver
+from ..linalg import one_hot
 from ..mdp import TabularMDP
 from ..policies import Policy
+from ..sparse_solve import sparse_solver
 from .compare import state_weights
 
 MAX_STATES = 20_000

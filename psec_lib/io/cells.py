@@ -90,7 +90,10 @@ class Text:
         return f"{self.distinct[index]!r} in row {row}, column {self.name!r}"
 
     def spread(self, values: Array) -> Array:
-        return (np.append(values, np.nan) if self.codes.min() < 0 else values)[self.codes]
+        if self.codes.min() < 0:
+            long_ids = values.dtype.kind == "i" and (abs(values) >= 2**53).any()
+            values = np.append(values.astype(object) if long_ids else values, np.nan)
+        return values[self.codes]
 
     def words(self, values: Array) -> Array:
         """Which distinct cells are neither missing nor among these `numbers`."""

@@ -8,7 +8,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from ..checks import Array, shown
-from ..labels import encode
+from ..labels import as_column, encode
 from .cells import Text, entries
 from .roles import (
     REQUIRED,
@@ -77,7 +77,11 @@ def write_frame(episode: Array, step: Array, columns: list[Array | None]) -> pd.
 def _values(frame: pd.DataFrame, role: str, positions: list[int]) -> Array:
     numbered = re.fullmatch(rf"{plain(role)}\d+", plain(frame.columns[positions[0]]))
     vector = len(positions) > 1 or (numbered and role in VECTORS)
-    return frame.iloc[:, positions if vector else positions[0]].to_numpy()
+    cells = frame.iloc[:, positions if vector else positions[0]]
+    values = cells.to_numpy()
+    # A nullable column of integers with gaps becomes floats, which would round long ids.
+    rounded = not vector and cells.dtype.kind in "iu" and values.dtype == float
+    return as_column(cells) if rounded else values
 
 
 def _read_text(data: dict[str, Array], frame: pd.DataFrame, roles: Roles, named: set[str]) -> None:

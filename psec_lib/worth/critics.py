@@ -15,15 +15,14 @@ from ..policies import Policy
 from ..shrinkage import shrunk
 from ..tally import in_order, tally
 from ..usable import usable
+from .bounds import Bounds
 from .weighted import Critic
 
 FOLDS, FEW_FOLDS, LARGE = 5, 2, 10**6  # half of a log of over LARGE steps makes a good critic
 MAX_FITTED_STEPS = 20_000  # with features; more would hardly sharpen a critic
 
 
-def cross_fitted(
-    batch: Batch, policy: Policy, gamma: float, bounds: tuple[float, float], seed: Seed
-) -> Critic:
+def cross_fitted(batch: Batch, policy: Policy, gamma: float, bounds: Bounds, seed: Seed) -> Critic:
     critic, rng = Critic.constant(sum(bounds) / 2, len(batch)), generator(seed)
     folds = FOLDS if len(batch) <= LARGE else FEW_FOLDS
     fold = rng.permutation(batch.episodes) % folds
@@ -40,7 +39,7 @@ def cross_fitted(
 
 def _from_a_table(
     batch: Batch, policy: Policy, rows: Array, gamma: float,
-    bounds: tuple[float, float], rng: np.random.Generator,
+    bounds: Bounds, rng: np.random.Generator,
 ) -> Critic:  # fmt: skip
     others = tally(batch.select_episodes(~rows[batch.starts])).under(policy)
     others = usable(others, TABLE, every_action=True)
@@ -66,7 +65,7 @@ def _from_a_table(
 
 def _from_features(
     batch: Batch, policy: Policy, rows: Array, gamma: float,
-    bounds: tuple[float, float], rng: np.random.Generator,
+    bounds: Bounds, rng: np.random.Generator,
 ) -> Critic:  # fmt: skip
     others = batch.select_episodes(~rows[batch.starts])
     others = others.first_steps(min(len(others), MAX_FITTED_STEPS))

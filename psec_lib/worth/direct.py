@@ -8,12 +8,14 @@ import numpy as np
 from ..batch import Batch
 from ..checks import Array, FixedPointError, generator
 from ..equations import bellman_matrix
-from ..linalg import centred, reaches, sparse_solver
+from ..linalg import centred, reaches
 from ..policies import Policy
+from ..sparse_solve import sparse_solver
 from ..steps import StepsUnder
 from ..tally import in_order
 from ..td import psec_td
-from .result import Terms, effective_size
+from .bounds import Bounds
+from .terms import Terms, effective_size
 
 
 @dataclass(frozen=True)
@@ -52,12 +54,13 @@ class Direct:
     def lost(self) -> float:
         return float(self.missing[self.steps.state[self.batch.starts]].mean())
 
-    def terms(self, bounds: tuple[float, float]) -> Terms:
+    def terms(self, bounds: Bounds) -> Terms:
         lower, upper = (self._given(bound) for bound in bounds)
         gap = upper.mean() - lower.mean()
         share = np.clip((self._best_guess() - lower.mean()) / gap, 0, 1) if gap > 1e-12 else 0.5
         size = effective_size(self.influence) * self.batch.episodes / len(self.batch)
-        return Terms(lower + share * (upper - lower), lower, upper, size, "direct", "")
+        value, lost = lower + share * (upper - lower), (upper - lower) / (np.ptp(bounds) or 1)
+        return Terms(value, lower, upper, lost, bounds, size, "direct", "")
 
     def _best_guess(self) -> float:
         """PSEC's value. Failing that, the value if the unknown is as good as the rest."""

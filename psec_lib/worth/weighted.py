@@ -6,8 +6,9 @@ import numpy as np
 
 from ..batch import Batch
 from ..checks import Array
+from .bounds import Bounds
 from .ratios import Weights
-from .result import Terms, effective_size
+from .terms import Terms, effective_size
 
 
 class Critic(NamedTuple):
@@ -34,7 +35,7 @@ def lost_weight(batch: Batch, gamma: float, weights: Weights) -> float:
 
 
 def doubly_robust(
-    batch: Batch, gamma: float, weights: Weights, critic: Critic, bounds: tuple[float, float]
+    batch: Batch, gamma: float, weights: Weights, critic: Critic, bounds: Bounds
 ) -> Terms:
     """Σ_t γ^t [w_t-1 V(S_t) + w_t (R_t - Q(S_t, A_t))] for each episode, and its limits.
 
@@ -60,7 +61,8 @@ def doubly_robust(
         return np.asarray(value + gaps - share * summed(lost * (furthest - critic.mean)))
 
     lower, upper = limit(low, critic.most), limit(high, critic.least)
-    return Terms(value, lower, upper, effective_size(after[batch.ends]), "doubly robust", "")
+    size = effective_size(after[batch.ends])
+    return Terms(value, lower, upper, summed(lost + cut), bounds, size, "doubly robust", "")
 
 
 def importance(batch: Batch, gamma: float, weights: Weights) -> Array:
