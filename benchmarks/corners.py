@@ -139,6 +139,9 @@ def actions() -> Iterator[Comparison]:
     (few, few_policy), (many, policy) = drifting(5000, 4, 10), drifting(5000, 4, 100)
     ours, theirs = partial(pl.Tilt().fit, many, policy), partial(pl.Tilt().fit, few, few_policy)
     yield compared("`Tilt`, 100 actions, 5,000 steps", ours, "10 actions", theirs)
+    wide = _on(pl.policy_value, many, policy, 0.9, policy)
+    narrow = _on(pl.policy_value, few, few_policy, 0.9, few_policy)
+    yield compared("`policy_value`, continuous states, 100 actions", wide, "10 actions", narrow)
 
 
 def dimensions() -> Iterator[Comparison]:

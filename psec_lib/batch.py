@@ -25,7 +25,8 @@ class Batch:
 
     Args:
         states: Integer ids, labels, or an (n, k) array. Floating-point states count as
-            continuous and need a model, except for a single column of whole numbers.
+            continuous and need a model, except for a single column of whole numbers. A state
+            that is a matrix is flattened, and policies and features receive it so.
         actions: Integer ids, labels, or continuous actions.
         rewards: The reward that followed each action.
         next_states: The state that followed. On a terminated row it may be missing or a

@@ -143,13 +143,9 @@ class Estimate:
         return as_html(self)
 
     def _each(self, function: OfStates, states: Any) -> Any:
-        queries, size = as_column(states), self.states[:1].size
-        if self.states.ndim == 2 and queries.ndim > 1 and queries.shape[1:] != (size,):
-            # The batch keeps a matrix as one row.
-            if queries[:1].size == size:
-                queries = flat_rows(queries)
-            elif queries.size == size and min(queries.shape) > 1:
-                queries = queries.ravel()
+        queries = as_column(states)
+        if self.states.ndim == 2:
+            queries = _as_vectors(queries, self.states.shape[1])
         single = queries.ndim == self.states.ndim - 1
         queries = queries[None] if single else queries
         if not len(queries):
@@ -161,6 +157,14 @@ class Estimate:
             )
         result = function(queries if is_discrete(self.states) else queries.astype(float))
         return float(result[0]) if single else result
+
+
+def _as_vectors(queries: Array, size: int) -> Array:
+    """One state or several, with matrices flattened as they are in a batch."""
+    if queries.ndim > 1 and queries[:1].size == size:
+        return flat_rows(queries)
+    one_matrix = queries.size == size and min(queries.shape, default=1) > 1
+    return queries.ravel() if one_matrix or not queries.ndim else queries
 
 
 def estimate_of(

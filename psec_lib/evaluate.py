@@ -106,7 +106,8 @@ def _by_blending(setting: Setting, rng: np.random.Generator) -> Estimate:
     errors = discounted_sums(steps.errors(finish, gamma), gamma * steps.continues)
     returns, candidates = finish(batch.states) + errors, np.column_stack([*held_out.values()])
     shares = _best_shares(candidates, returns)
-    if not on_policy and _spread(candidates @ shares - held_out[MODEL]) > MISFIT * returns.std():
+    tolerance = MISFIT * returns.std() + 1e-3 * abs(returns.mean())  # the values may all be equal
+    if not on_policy and _spread(candidates @ shares - held_out[MODEL]) > tolerance:
         raise ValueError(
             "The batch does not cover this policy. It comes from another one, so only a model "
             "could bridge the gap, and the learned model does not predict the real episodes."

@@ -1,5 +1,6 @@
 """Fitted Q evaluation: learn action values, and average them over the policy."""
 
+import pickle
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -63,14 +64,25 @@ def fitted_q(
             raise ValueError("With discrete states fitted_q uses a table: leave model out.")
         return replace(psec_td(batch, policy, gamma), method="Fitted Q")
     setting, rng = Setting.of(batch, policy, gamma), generator(seed)
+    pickled_policy = _pickled(setting.policy)
     model = MLP(seed=rng) if model is None else as_model(model, batch)
     q, code, steps = fitted_action_values(batch, setting.policy, gamma, model, rng)
     slices = ndtri((np.arange(SAMPLED_ACTIONS) + 0.5) / SAMPLED_ACTIONS)
     half = np.tile(slices[: SAMPLED_ACTIONS // 2, None] / slices.std(), batch.actions[0].size)
     half = rng.permuted(half, axis=0) * rng.choice([-1, 1], half.shape)
-    values = Averaged(q, code, cloudpickle.dumps(setting.policy), np.concatenate([half, -half]))
+    values = Averaged(q, code, pickled_policy, np.concatenate([half, -half]))
     fit = within_reach(Fit(values), setting.steps, gamma, steps.errors(q, gamma))
     return setting.estimate("Fitted Q", fit.predict)
+
+
+def _pickled(policy: FunctionPolicy) -> bytes:
+    try:
+        return cloudpickle.dumps(policy)
+    except (pickle.PicklingError, RuntimeError, TypeError) as error:
+        raise ValueError(
+            f"fitted_q keeps a copy of the policy, but this one cannot be pickled: {error} "
+            "Use evaluate, which needs no copy."
+        ) from error
 
 
 class ActionValues(NamedTuple):

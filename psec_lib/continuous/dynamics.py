@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from ..batch import Batch
 from ..checks import Array, Seed, check_count, detached, generator
 from ..function_policies import FunctionPolicy, SoftmaxPolicy, function_policy
 from ..labels import is_discrete
+from .ending import Ending
 from .features import RandomFeatures, random_features, standardiser
-from .regression import leave_one_out_ridge, logistic_regression
+from .regression import leave_one_out_ridge
 
 # (n states, n actions) -> (next states, rewards, survival). Survival is the chance that the
 # episode goes on: 0 or False where it terminates, the opposite of Gymnasium's `terminated`.
@@ -24,10 +24,10 @@ CONTRACT = (
 
 def stepped(dynamics: Dynamics, states: Array, actions: Array) -> tuple[Array, Array, Array]:
     """One step, checked against the contract."""
-    outputs = dynamics(states, actions)
+    outputs = dynamics(states.copy(), actions.copy())  # it may work in place
     if not isinstance(outputs, tuple | list) or len(outputs) != 3:
         raise ValueError(CONTRACT)
-    following, rewards, survival = (np.asarray(detached(output)) for output in outputs)
+    following, rewards, survival = (np.array(detached(output)) for output in outputs)
     shapes = following.shape, rewards.shape, survival.shape
     if shapes != (states.shape, (len(states),), (len(states),)):
         raise ValueError(f"{CONTRACT} States of shape {states.shape} gave shapes {shapes}.")
@@ -70,7 +70,7 @@ def rollouts(
             break
     episode, *columns = map(np.concatenate, zip(*records, strict=True))
     order = np.argsort(episode, kind="stable")
-    return Batch.unchecked(*(column[order] for column in columns))
+    return Batch(*(column[order] for column in columns))
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class ActionCode:
         return cls(np.unique(batch.actions) if discrete else None)
 
     def __call__(self, states: Array, actions: Array) -> Array:
-        coded = actions.reshape(len(states), -1)
+        coded = np.reshape(actions, (len(states), -1))
         coded = coded if self.kinds is None else coded == self.kinds
         return np.column_stack([states.reshape(len(states), -1), coded])
 
@@ -101,13 +101,13 @@ def learned_dynamics(batch: Batch, inputs: ActionCode, seed: Seed) -> Dynamics:
     features = basis(observed)
     following = final_states(batch, features)
     change = leave_one_out_ridge(features, following - origins)
-    ending = Ending.fit(following, ended, ridge=0.01)
+    ending = Ending.fit(observed, following, ended, ridge=0.01)
     reward = leave_one_out_ridge(np.column_stack([features, ended]), batch.rewards[:, None])
 
     def step(states: Array, actions: Array) -> tuple[Array, Array, Array]:
-        new = basis(inputs(states, actions))
+        new = basis(coded := inputs(states, actions))
         reached = states.reshape(size, -1) + change(new)
-        chance = ending(reached)
+        chance = ending(coded, reached)
         rewards = reward(np.column_stack([new, chance]))[:, 0]
         return reached.reshape(states.shape), rewards, 1 - chance
 
@@ -135,30 +135,3 @@ def final_states(batch: Batch, features: Array) -> Array:
         following = following.copy()
         following[ended] = predicted
     return following
-
-
-@dataclass(frozen=True)
-class Ending:
-    """The chance that reaching a state ends the episode: logistic in each coordinate and square."""
-
-    centre: Array
-    spread: Array
-    weights: Array | bool  # or whether every step ends, if all are alike
-
-    @classmethod
-    def fit(cls, following: Array, ended: Array, ridge: float) -> "Ending":
-        alike = cls(*standardiser(following), bool(ended[0]))
-        if ended.all() or not ended.any():
-            return alike
-        features, offset = alike._features(following), np.zeros((len(ended), 2))
-        weights = logistic_regression(features, ended.astype(int), offset, ridge)
-        return cls(alike.centre, alike.spread, weights[:, 1])
-
-    def _features(self, reached: Array) -> Array:
-        standard = (reached - self.centre) / self.spread
-        return np.column_stack([np.full(len(reached), 10.0), standard, standard**2])
-
-    def __call__(self, reached: Array) -> Array:
-        if isinstance(self.weights, bool):
-            return np.full(len(reached), float(self.weights))
-        return special.expit(self._features(reached) @ self.weights)

@@ -10,7 +10,7 @@ from ..linalg import discounted_sums
 from ..span import Projected
 from ..steps import Steps
 
-FOLDS = 5
+FOLDS, STRETCHES = 5, 20
 CANDIDATES = 10.0 ** np.array([-np.inf, -9, -7, -6, -5, *np.arange(-4, 1.1, 0.5), 2, 4])
 LAMBDA = 0.95  # whole returns are too noisy to choose by, and single steps favour flat values
 
@@ -50,9 +50,28 @@ def chosen_ridge(
             # At γ = 1, the steps outside a fold say nothing unless one of them terminates.
             if abs(leak.sum() - leak[rows].sum()) > 1e-9:
                 held_out[rows] = errors(rows, matrix - part_matrix, vector - part_vector)
-        losses = [np.sum(discounted_sums(e, decay) ** 2, axis=0) for e in (fitted, held_out)]
-    best = np.argmin(np.nan_to_num(np.maximum(*losses), nan=np.inf))
+        losses = np.sum(discounted_sums(fitted, decay) ** 2, axis=0)
+        held_out = discounted_sums(held_out, decay)
+        losses = np.maximum(losses, np.sum(held_out**2, axis=0))
+        best = _less_flat(int(np.argmin(np.nan_to_num(losses, nan=np.inf))), values, held_out)
     return float(CANDIDATES[best]), values[:, best]
+
+
+def _less_flat(best: int, values: Array, errors: Array) -> int:
+    """The best candidate, unless the held-out errors clearly point towards a weaker ridge.
+
+    Squared errors include the noise of the values that they bootstrap from, so they favour flat
+    values however large the batch is. But noise does not correlate with the gap between two
+    candidates. Without bootstrapping, `gains` is just the fall in the errors' variance.
+    """
+    if not best or len(values) < 5 * STRETCHES:
+        return best
+    gaps = values[:, :best] - values[:, [best]]
+    gains = (gaps - gaps.mean(axis=0)) * (errors[:, :best] + errors[:, [best]])
+    parts = np.add.reduceat(gains, np.linspace(0, len(gains), STRETCHES, False, dtype=int))
+    mean = parts.mean(axis=0)
+    clear = mean > 4 * parts.std(axis=0, ddof=1) / np.sqrt(STRETCHES)
+    return int(np.argmax(np.where(clear, mean, 0))) if clear.any() else best
 
 
 @dataclass(frozen=True)

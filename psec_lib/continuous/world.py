@@ -6,7 +6,8 @@ import numpy as np
 
 from ..batch import Batch, check_batch
 from ..checks import Array, Seed, generator
-from .dynamics import ActionCode, Ending, final_states, step_features
+from .dynamics import ActionCode, final_states, step_features
+from .ending import Ending
 from .features import standardiser
 from .networks import Network
 from .overlap import Neighbourhoods
@@ -111,15 +112,16 @@ class LearnedModel:
     rng: np.random.Generator
 
     def __call__(self, states: Array, actions: Array) -> tuple[Array, Array, Array]:
-        inputs = self.code(states, actions)
-        return self._after(states, self.outcomes(inputs) + self.noise(inputs, self.rng))
+        inputs = self.code(states := np.asarray(states, float), actions)
+        return self._after(states, inputs, self.outcomes(inputs) + self.noise(inputs, self.rng))
 
     def without_noise(self, states: Array, actions: Array) -> tuple[Array, Array, Array]:
-        return self._after(states, self.outcomes(self.code(states, actions)))
+        inputs = self.code(states, actions)
+        return self._after(states, inputs, self.outcomes(inputs))
 
-    def _after(self, states: Array, outcome: Array) -> tuple[Array, Array, Array]:
+    def _after(self, states: Array, inputs: Array, outcome: Array) -> tuple[Array, Array, Array]:
         reached = np.clip(states.reshape(len(states), -1) + outcome[:, :-1], self.low, self.high)
-        ends = self.ending(reached)
+        ends = self.ending(inputs, reached)
         return reached.reshape(states.shape), outcome[:, -1] + self.bonus * ends, 1 - ends
 
 
@@ -131,8 +133,8 @@ def learn_model(batch: Batch, seed: Seed = 0) -> LearnedModel:
         (S_t+1 - S_t, R_t) = f(S_t, A_t) + noise
 
     The noise is drawn from the fit's own errors at similar states and actions. The chance of
-    terminating is a logistic regression on the next state. States are kept within a standard
-    deviation of the range that the batch shows.
+    terminating is a logistic regression on the next state, and on the state and action too if they
+    clearly matter. States are kept within a standard deviation of the range that the batch shows.
 
     Args:
         batch: The data.
@@ -166,6 +168,6 @@ def learn_model(batch: Batch, seed: Seed = 0) -> LearnedModel:
     margin = seen.std(axis=0)
     return LearnedModel(
         code, outcomes, Noise.of(inputs, targets - outcomes(inputs)),
-        Ending.fit(following, ended, ENDING_RIDGE), bonus,
+        Ending.fit(inputs, following, ended, ENDING_RIDGE), bonus,
         seen.min(axis=0) - margin, seen.max(axis=0) + margin, rng,
     )  # fmt: skip

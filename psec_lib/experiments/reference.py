@@ -41,7 +41,7 @@ def ground_truth(
         states: An (n, k) array of states to start from.
         gamma: The discount factor.
         rollouts: The number of episodes run from each state, at least 2.
-        seed: The same seed gives the same values.
+        seed: Fixes the actions and the endings, but not any noise that the simulator draws itself.
 
     Returns:
         A table with each state's `value` and its `stderr`.

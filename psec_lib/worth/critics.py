@@ -9,7 +9,7 @@ from ..checks import Array, Seed, generator
 from ..continuous.features import random_features
 from ..fitted_q import fitted_action_values
 from ..function_policies import for_steps
-from ..labels import examples, find
+from ..labels import examples, find, is_discrete
 from ..models import TABLE, Linear
 from ..policies import Policy
 from ..shrinkage import shrunk
@@ -19,7 +19,7 @@ from .bounds import Bounds
 from .weighted import Critic
 
 FOLDS, FEW_FOLDS, LARGE = 5, 2, 10**6  # half of a log of over LARGE steps makes a good critic
-MAX_FITTED_STEPS = 20_000  # with features; more would hardly sharpen a critic
+MAX_FITTED_STEPS, MAX_FEATURES = 20_000, 250  # with features; more would hardly sharpen a critic
 
 
 def cross_fitted(batch: Batch, policy: Policy, gamma: float, bounds: Bounds, seed: Seed) -> Critic:
@@ -70,7 +70,7 @@ def _from_features(
     others = batch.select_episodes(~rows[batch.starts])
     others = others.first_steps(min(len(others), MAX_FITTED_STEPS))
     states, policy = batch.states[rows], for_steps(policy, batch.states, batch.actions)
-    model = Linear(random_features(others.states, 50, seed=rng))
+    model = _affordable_model(others, rng)
     fit = fitted_action_values(others, policy, gamma, model, rng)
 
     def q(actions: Array) -> Array:
@@ -79,3 +79,14 @@ def _from_features(
     actions, chances = policy.alternatives(states, 8, rng)
     every, taken = np.array([q(action) for action in actions]), q(batch.actions[rows])
     return Critic(taken, np.sum(chances * every, axis=0), every.min(axis=0), every.max(axis=0))
+
+
+def _affordable_model(batch: Batch, rng: np.random.Generator) -> Linear:
+    """Q has a copy of the features for each action or coordinate, and k features cost k³."""
+    actions = batch.actions
+    copies = len(np.unique(actions)) if is_discrete(actions) else 1 + actions[0].size
+    if (cosines := min(MAX_FEATURES // copies - 1 - batch.states[0].size, 50)) > 0:
+        return Linear(random_features(batch.states, cosines, seed=rng))
+    if copies > MAX_FEATURES:
+        raise ValueError("There are too many actions for a critic.")
+    return Linear(lambda states: np.ones(len(states)))
