@@ -205,3 +205,11 @@ def test_a_padded_id_is_kept_beside_a_time(tmp_path, cell):
     path.write_text(f"time,reward,action\n2026-01-01 09:05,1,7\n2026-01-01 09:06,1,{cell}\n")
     expected = [7, -7] if "-" in cell else ["7", "007"]
     assert pl.Batch.from_csv(path, one_step=True).actions.tolist() == expected
+
+
+@pytest.mark.slow
+def test_a_million_named_episodes_are_sorted_by_name(tmp_path):
+    path, numbers = tmp_path / "log.csv", range(10**6)
+    rows = "".join(f"visit {number},0,0,{number},0,1\n" for number in numbers)
+    path.write_text("episode,state,action,reward,next_state,terminated\n" + rows)
+    assert pl.Batch.from_csv(path).rewards.tolist() == sorted(numbers, key=str)

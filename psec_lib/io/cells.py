@@ -113,7 +113,10 @@ class Text:
         """Each of the `labels` as its place in their sorted order."""
         self._check_names()
         spaced = [cell.replace("\xa0", " ") for cell in self.distinct]  # they look alike
-        names, ranks = np.unique(np.array(spaced, "T"), return_inverse=True)
+        # Not numpy's own string type, whose sort can crash the process.
+        names, _, ranks = np.unique(
+            np.array(spaced, object), return_index=True, return_inverse=True
+        )
         return self.spread(np.where(ranks, ranks, np.nan) if names[0] == "" else ranks)
 
     def numbers(self, mark: str, strict: bool = True) -> Array:
