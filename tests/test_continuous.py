@@ -118,6 +118,7 @@ def test_a_diverging_network_is_an_error():
 @pytest.mark.parametrize(
     ("domain", "env"), [("cartpole", "CartPole-v1"), ("pendulum", "InvertedPendulum-v5")]
 )
+@pytest.mark.slow
 def test_the_additive_correction_beats_td_on_the_real_tasks(domain, env):
     policy, (states, truth) = pl.trained_policy(domain), pl.true_values(domain)
     model, errors = pl.MLP((32, 32), steps=500), []
